@@ -71,13 +71,14 @@ def crashing_cars(times: np.ndarray, kind: str, fast: bool, random: np.random.Ge
     speed, nose, skew = random.uniform(12, 16) * (1.6 if fast else 1), LENGTH / 2, random.uniform(0.5, 0.9)
     lane = lane_offset(0) + random.uniform(-4, 4) * fast
     # The point of contact, the direction of the push on the first car, and each car's (offset, heading, speed).
-    contact, normal, bodies = {
+    arrangements: dict[str, tuple[complex, complex, list[tuple[complex, float, float]]]] = {
         "head-on": (lane / 2, -1, [(-nose - skew * 1j, 0, speed), (nose + skew * 1j, np.pi, 0.6 * speed)]),
         "rear-end": (lane, -1, [(-nose - 0.3j * skew, 0, speed), (nose + 0.3j * skew, 0, 0.15 * speed)]),
         "t-bone": (lane + 0.9, -1, [(-nose, 0, speed), (WIDTH / 2 - skew * 1j, np.pi / 2, 0.7 * speed)]),
         "sideswipe": (lane - 0.9j, -0.5 - 0.87j, [(-1.8 - 1.4j, 0.25, 1.2 * speed), (0.5 + 0.9j, 0, 0.7 * speed)]),
         "single": (lane.real + 18 * (not fast) - (HALF_ROAD + 1) * 1j, -0.5 + 0.87j, [(-1.9 + 1.5j, -0.3, speed)]),
-    }[kind]
+    }
+    contact, normal, bodies = arrangements[kind]
     normal /= abs(normal)
     velocities = [pace * np.exp(1j * heading) for _, heading, pace in bodies]
     levers = [(-offset.conjugate() * normal).imag for offset, _, _ in bodies]
@@ -94,7 +95,7 @@ def touch(one: Car, other: Car, margin: float = 0.5) -> bool:
         place = car.place[frame]
         return (place.real, place.imag), (LENGTH + 4 * margin, WIDTH + margin), np.degrees(car.heading[frame])
 
-    near = np.flatnonzero(abs(one.place - other.place) < 2 * LENGTH)
+    near = np.flatnonzero(abs(one.place - other.place) < 2 * LENGTH).tolist()
     return any(cv2.rotatedRectangleIntersection(outline(one, frame), outline(other, frame))[0] for frame in near)
 
 

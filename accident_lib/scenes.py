@@ -44,7 +44,7 @@ class Scene:
         random = np.random.default_rng([self.seed, 0])
         off_road = random.uniform(0.15, 0.5) if self.highway else random.uniform(0.5, 1.1)
         bearing = np.exp(1j * (off_road * random.choice([-1, 1]) + np.pi * random.integers(2)))
-        scene = complex(self._crash_place)
+        scene = self._crash_place
         foot, aim = scene + self.distance * bearing, scene + complex(*random.uniform(-0.13, 0.13, 2)) * self.distance
         height = self.distance * random.uniform(0.36, 0.5)
         return Camera((foot.real, foot.imag, height), (aim.real, aim.imag, 0.0), 0.95, self.size)
@@ -63,7 +63,7 @@ class Scene:
 
     @property
     def _crash_place(self) -> complex:
-        return np.mean([car.place[0] for car in self._at_impact] or 0)
+        return complex(np.mean([car.place[0] for car in self._at_impact] or [0]))
 
     def _crashing(self, times: np.ndarray) -> list[Car]:
         return crashing_cars(times, self.type, self.highway, np.random.default_rng([self.seed, 2])) if self.type else []
