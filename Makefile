@@ -1,0 +1,63 @@
+# Commands and variables: `make help` and docs/commands.md.
+-include local.mk
+MAKEFLAGS += --no-print-directory
+.DEFAULT_GOAL := help
+
+# Variables reach Python through the environment, unexpanded, so a path may hold spaces, quotes and $.
+VARIABLES := PRESET DATA SPLIT OUT CACHE LIMIT PARAMS ENDPOINT WORKERS CONCURRENCY RAY_ADDRESS PYTHON \
+             RETRIES TIMEOUT PRED LABELS METADATA CALIBRATE METRIC RUNS SYNTHETIC DATASET MESSAGE
+$(foreach name,$(VARIABLES),$(if $(value $(name)),$(eval override export $(name) := $$(value $(name)))))
+
+ifeq ($(PYTHON),)
+  PY := .venv/bin/python
+  READY := .venv/installed
+  READY_TO_TEST := .venv/installed-for-tests
+else
+  PY := "$$PYTHON"
+endif
+
+COMMANDS := demo submission score decide analysis figures report ablation bench data submit serve clean
+.PHONY: help lab test test-vllm $(COMMANDS)
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  make %-11s %s\n", $$1, $$2}'
+	@echo "Presets: $(basename $(notdir $(wildcard notebooks/presets/*.yaml)))"
+
+demo: ## draw sample clips, run every stage on them, print the scores
+submission: ## DATA=… [PRESET=motion OUT=… LIMIT=… PARAMS=… ENDPOINT=…]: write OUT/submission.csv
+score: ## PRED=… LABELS=… [METRIC=benchmark|winner|baseline]: print the scores, write OUT/score.json
+decide: ## PRED="a.csv …" METADATA=… [CALIBRATE=labels.csv]: improve predictions without their videos
+analysis: ## [RUNS="run-or.csv …" LABELS=…]: compare runs, with intervals and breakdowns
+figures: ## [SYNTHETIC=… RUNS=… LABELS=…]: both papers' figures and tables
+report: ## [RUNS=one-run LABELS=…]: an offline page of clip cards
+ablation: ## DATA=… [PRESET="row …"]: the winner's Tables 1-3, our methods and the sweeps
+bench: ## [DATA=… PRESET="a …"]: time per clip in decodes, start-up time and memory
+data: ## [DATASET=competition|labelled]: download from Kaggle into data/
+submit: ## [PRED=… METADATA=… MESSAGE=…]: validate a submission and upload it to Kaggle
+serve: ## [PRESET=vlm]: keep a vLLM server running for Jupyter
+clean: ## [OUT=…]: remove runs; the cache and your data stay
+
+$(COMMANDS): $(READY)
+	@exec $(PY) -m accident_lib $@
+
+lab: $(READY) ## open the notebooks in JupyterLab
+	$(PY) -m jupyterlab notebooks
+
+test: $(READY_TO_TEST) ## lint, type-check and test
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy accident_lib
+	$(PY) -m pytest
+
+test-vllm: $(READY_TO_TEST) ## check our requests and arguments against vLLM itself (installs 9 GB)
+	$(PY) -m pytest -m vllm
+
+.venv/installed: pyproject.toml
+	@python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed as python3.")'
+	python3 -m venv .venv
+	$(PY) -m pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-for-tests: .venv/installed
+	$(PY) -m pip install --quiet --editable '.[test]'
+	@touch $@
