@@ -1,0 +1,57 @@
+"""A clip: a video with its name in the dataset, its metadata and a digest of its content."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from accident_lib.cache import cached
+from accident_lib.errors import ClipError
+from accident_lib.files import stamp
+from accident_lib.video import Video, scan
+from accident_lib.workers import in_worker
+
+
+@dataclass(frozen=True, eq=False)
+class Clip(Video):
+    path: str = ""
+    digest: str = ""
+    metadata: dict[str, str] = field(default_factory=dict)  # never labels
+    problem: str = ""  # why it cannot be read
+
+    @property
+    def scene_layout(self) -> str:
+        """Like "grade_separated_intersection"; empty where the dataset does not say."""
+        return "_".join(self.metadata.get("scene_layout", "").lower().replace("-", " ").split())
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Clip":
+        return cls(**record | {"times": np.array(record["times"])})
+
+
+def measure(file: str, file_stamp: list[Any]) -> dict[str, Any]:
+    """`file_stamp` is here to key the cache: a replaced file is measured again."""
+    if not file_stamp or file_stamp[0] == 0:
+        raise ClipError("the file is empty" if file_stamp else "the file is missing")
+    video = scan(file)
+    with open(file, "rb") as stream:
+        return vars(video) | {"digest": hashlib.file_digest(stream, "sha256").hexdigest()}
+
+
+def listed_clip(path: str, metadata: dict[str, str], problem: str = "") -> Clip:
+    """A clip known from its table alone."""
+    return Clip(
+        "", 0, 0, float(metadata.get("duration") or 0), np.zeros(0), path=path, metadata=metadata, problem=problem
+    )
+
+
+def load_clip(file: str | Path, path: str = "", metadata: dict[str, str] | None = None) -> Clip:
+    """Measure a video file in a worker. One that cannot be read comes back with its `problem`."""
+    file = Path(file).absolute()
+    try:
+        record = cached(in_worker, measure, str(file), stamp(file))
+    except ClipError as error:
+        return listed_clip(path or file.name, metadata or {}, f"unreadable: {error}")
+    return Clip.from_record(record | {"path": path or file.name, "metadata": metadata or {}})

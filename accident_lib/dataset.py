@@ -1,0 +1,100 @@
+"""Finding clips: the Kaggle layouts, a folder of videos, or one video."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from accident_lib import settings
+from accident_lib.errors import RunError, unknown
+from accident_lib.tables import ANSWER_COLUMNS, column_name, join_key, read_cells, read_table, type_named
+
+METADATA_COLUMNS = ["region", "scene_layout", "weather", "day_time", "quality", "duration", "width", "height"]
+SPLIT_COLUMN = "split_in_distribution"
+REAL_TABLES = ["test_metadata.csv", "metadata-real.csv"]
+SYNTHETIC_TABLES = ["metadata-synthetic.csv", "sim_dataset/labels.csv", "labels.csv"]
+VIDEO_SUFFIXES = (
+    ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .flv .wmv .asf .3gp .ogv .mxf .dav .h264 .h265"
+)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    rows: pd.DataFrame  # path and metadata, never labels
+    table: Path | None = None
+
+    def file(self, path: str) -> Path:
+        """A table may call the folder by its other name."""
+        key = join_key(path)
+        options = [self.root / name for name in (path, key, f"real_{key}", f"synthetic_{key}")]
+        return next((file for file in options if file.is_file()), options[0])
+
+    def entries(self) -> list[tuple[str, dict[str, str]]]:
+        """(path, metadata) for each clip."""
+        records = self.rows.fillna("").astype(str).to_dict("records")
+        return [(record.pop("path"), record) for record in records]
+
+    def labels_file(self) -> Path | None:
+        return self.table if self.table and set(ANSWER_COLUMNS) <= set(read_cells(self.table)) else None
+
+
+def find_dataset(data: str | Path, split: str = "", limit: int = 0, seed: int = 0) -> Dataset:
+    place = settings.resolve(data)
+    if not place.exists():
+        raise RunError(
+            f"DATA {place} does not exist. Name a dataset, a folder of videos or one video, or run `make data`."
+        )
+    if split not in ("", "train", "test", "synthetic"):
+        raise unknown("SPLIT", split, ["train", "test", "synthetic"])
+    names = SYNTHETIC_TABLES if split == "synthetic" else REAL_TABLES + SYNTHETIC_TABLES
+    tables = [place] if place.suffix.lower() == ".csv" else [place / name for name in names]
+    table = next((file for file in tables if file.is_file()), None)
+    if table is None:
+        if split:
+            raise RunError(f"{place} has no table with a {split} split. Leave SPLIT out.")
+        root, rows = loose_videos(place)
+    else:
+        in_split = [SPLIT_COLUMN] if split in ("train", "test") else []
+        root, rows = table.parent, read_table(table, in_split, METADATA_COLUMNS)
+        if in_split:
+            rows = rows[rows.pop(SPLIT_COLUMN).str.lower() == split]
+    if rows.empty:
+        raise RunError(f"{place} has no {split or 'video'} clips. A folder is searched for: {VIDEO_SUFFIXES}")
+    return Dataset(root, sample(rows, limit, seed, table) if limit else rows, table)
+
+
+def loose_videos(place: Path) -> tuple[Path, pd.DataFrame]:
+    if place.is_file():
+        root, paths = place.parent, [place.name]
+    else:
+        root, paths = place, []
+        for folder, subfolders, names in os.walk(place):
+            # Hidden folders and our own runs hold no footage of the user's.
+            subfolders[:] = [
+                name for name in subfolders if name[0] != "." and not Path(folder, name, "run.json").exists()
+            ]
+            videos = [name for name in names if name[0] != "." and Path(name).suffix.lower() in VIDEO_SUFFIXES.split()]
+            paths += [Path(folder, name).relative_to(place).as_posix() for name in videos]
+    paths.sort()
+    rows = pd.DataFrame({"path": paths}, index=[join_key(path) for path in paths])
+    if rows.index.has_duplicates:
+        raise RunError(
+            f"{place} holds {rows.index[rows.index.duplicated()][0]} under two names that tables treat as one."
+        )
+    return root, rows
+
+
+def sample(rows: pd.DataFrame, limit: int, seed: int, table: Path | None) -> pd.DataFrame:
+    """A seeded sample. The type column, if any, only serves to swap one clip out of a sample of a single class."""
+    order = sorted(rows.index, key=lambda key: hashlib.sha256(f"{seed} {key}".encode()).digest())
+    chosen = order[:limit]
+    if table and limit > 1 and "type" in (cells := read_cells(table)):
+        types = dict(
+            zip(cells["path"].map(join_key), cells["type"].map(lambda text: type_named(text) or column_name(text)))
+        )
+        if len({types[key] for key in chosen}) == 1:
+            chosen[-1] = next((key for key in order if types[key] != types[chosen[0]]), chosen[-1])
+    return rows[rows.index.isin(chosen)]

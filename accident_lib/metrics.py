@@ -1,0 +1,70 @@
+"""The benchmark's score, the two papers' variants of it, and its uncertainty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from accident_lib.errors import unknown
+from accident_lib.tables import rows_for
+
+SIGMA_X, SIGMA_Y = 0.1271988, 0.1188177  # the mean box of all 2,027 real clips; fixed, so that subsets compare
+COMPONENTS = ["T", "S", "C"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    time_sigmas: tuple[float, ...]
+    sigma_x: float
+    sigma_y: float
+    harmonic_per_clip: bool
+
+
+METRICS = {
+    "benchmark": Metric((1.0,), SIGMA_X, SIGMA_Y, False),
+    "winner": Metric((0.5, 1.0, 2.0), SIGMA_X, SIGMA_Y, False),
+    "baseline": Metric((2.0,), 0.1, 0.1, True),
+}
+
+
+def bell(error: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:
+    return np.exp(-0.5 * (error / sigma) ** 2)
+
+
+def harmonic(values: np.ndarray) -> np.ndarray:
+    """Over the last axis; 0 if any value is 0."""
+    with np.errstate(divide="ignore", over="ignore"):
+        return values.shape[-1] / (1 / values).sum(-1)
+
+
+def clip_scores(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "benchmark") -> pd.DataFrame:
+    """T, S, C and the signed errors of each labelled clip."""
+    if metric not in METRICS:
+        raise unknown("metric", metric, METRICS)
+    rule, predicted = METRICS[metric], rows_for(predictions, labels.index, "The predictions table")
+    dt, dx, dy = (
+        (predicted[name] - labels[name]).to_numpy(float) for name in ("accident_time", "center_x", "center_y")
+    )
+    scores = {
+        "T": np.mean([bell(dt, sigma) for sigma in rule.time_sigmas], axis=0),
+        "S": bell(dx, rule.sigma_x) * bell(dy, rule.sigma_y),
+        "C": (predicted["type"] == labels["type"]).to_numpy(float),
+    }
+    return pd.DataFrame(scores | {"dt": dt, "dx": dx, "dy": dy}, index=labels.index)
+
+
+def combine(per_clip: np.ndarray, metric: str = "benchmark") -> np.ndarray:
+    """(clips, 3) to T, S, C and score."""
+    means = per_clip.mean(0)
+    return np.append(means, harmonic(per_clip).mean() if METRICS[metric].harmonic_per_clip else harmonic(means))
+
+
+def score(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "benchmark") -> dict[str, float]:
+    per_clip = clip_scores(predictions, labels, metric)[COMPONENTS].to_numpy()
+    return dict(zip([*COMPONENTS, "score"], combine(per_clip, metric).tolist())) | {"clips": len(labels)}
+
+
+def bootstrap(per_clip: pd.DataFrame, metric: str = "benchmark", draws: int = 1000, seed: int = 0) -> np.ndarray:
+    """(draws, 4): T, S, C and score of resampled clips. A seed draws the same clips for any run: they pair."""
+    values, random = per_clip[COMPONENTS].to_numpy(), np.random.default_rng(seed)
+    return np.array([combine(values[random.integers(len(values), size=len(values))], metric) for _ in range(draws)])
