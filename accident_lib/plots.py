@@ -1,0 +1,91 @@
+"""One colour-blind-safe style for every figure, and the drawing that several notebooks share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from accident_lib import TYPES
+from accident_lib.predictions import Answer
+from accident_lib.video import Box, Video
+
+# Okabe and Ito's palette.
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000"]
+BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW, BLACK = COLOURS
+GREY = "#777777"
+MARKERS = "osD^vP*X"
+TYPE_COLOURS = dict(zip(TYPES, COLOURS))
+
+plt.rcParams.update(
+    {
+        "axes.prop_cycle": cycler(color=COLOURS),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titlesize": 11,
+        "figure.constrained_layout.use": True,
+        "figure.figsize": (7, 3.5),
+        "font.size": 10,
+        "image.cmap": "cividis",
+        "legend.frameon": False,
+        "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+        "text.parse_math": False,  # a file name may hold $
+    }
+)
+
+
+def show_image(ax: Axes, image: np.ndarray, title: str = "", **style: Any) -> Any:
+    """On axes that run 0-1 with y down, so that points and boxes can be drawn as they are."""
+    shown = ax.imshow(image, extent=(0, 1, 1, 0), aspect=image.shape[0] / image.shape[1], **style)
+    ax.set(title=title, xlim=(0, 1), ylim=(1, 0))
+    ax.set_axis_off()
+    return shown
+
+
+def draw_point(ax: Axes, x: float, y: float, label: str = "", number: int = 0) -> None:
+    """`number` picks the colour and the shape."""
+    style = {"marker": MARKERS[number % len(MARKERS)], "color": COLOURS[number % len(COLOURS)]}
+    ax.plot(x, y, linestyle="", markersize=9, markeredgecolor="white", label=label, clip_on=False, **style)  # type: ignore[arg-type]
+
+
+def draw_box(ax: Axes, box: Box, colour: str = YELLOW) -> None:
+    ax.add_patch(Rectangle(box[:2], box[2] - box[0], box[3] - box[1], fill=False, edgecolor=colour, linewidth=1.5))
+
+
+def show_answers(video: Video, answers: Mapping[str, Answer]) -> Axes:
+    """Every answer's point, on the frame of the last one."""
+    _, ax = plt.subplots(figsize=(8, 3.5))
+    time = list(answers.values())[-1].time
+    show_image(ax, video.picture(time), f"{time:.2f} s")
+    for number, (name, answer) in enumerate(answers.items()):
+        draw_point(ax, answer.x, answer.y, f"{name}: {answer.time:.2f} s, {answer.type}", number)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def show_change(times: np.ndarray, signal: np.ndarray, z: np.ndarray, threshold: float) -> Figure:
+    """The baseline paper's frame-difference and z-score curves."""
+    figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(7, 4))
+    top.plot(times, signal, linewidth=1)
+    top.set_ylabel("Mean difference\n(grey levels)")
+    bottom.plot(times, z, linewidth=1)
+    bottom.axhline(threshold, color=GREY, linestyle="--", label=f"τ = {threshold:g}")
+    bottom.plot(times[z.argmax()], z.max(), "o", color=RED, label=f"peak, {times[z.argmax()]:.2f} s")
+    bottom.set(xlabel="Time (s)", ylabel="z-score")
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+def show_flow(picture: np.ndarray, flow: np.ndarray, point: tuple[float, float]) -> Figure:
+    """The baseline paper's thresholded flow map, beside its frame."""
+    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 2.6))
+    show_image(left, picture, "Frame at the peak")
+    figure.colorbar(show_image(right, flow, "Summed flow, thresholded"), label="Pixels", shrink=0.8)
+    right.set_aspect(left.get_aspect())
+    for ax in (left, right):
+        draw_point(ax, *point, number=3)
+    return figure

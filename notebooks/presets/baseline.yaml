@@ -1,0 +1,2 @@
+# The baseline paper: frame differences, optical flow and CLIP.
+chain: [baseline]

@@ -1,0 +1,2 @@
+# The default: collisions from their physics, on a CPU.
+chain: [motion, decide]

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from accident_lib.scenes import draw_demo
+
+REPO = Path(__file__).parents[1]
+OUR_VARIABLES = "PRESET DATA SPLIT OUT LIMIT PARAMS ENDPOINT RAY_ADDRESS OPENAI_API_KEY CALIBRATE MAKEFLAGS MAKELEVEL"
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(tmp_path, monkeypatch):
+    """Each test has an empty cache, and none of the user's settings."""
+    for name in OUR_VARIABLES.split():
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("CACHE", str(tmp_path / "cache"))
+
+
+def make_command(target, **variables):
+    return ["make", target, f"PYTHON={sys.executable}", *(f"{name}={value}" for name, value in variables.items())]
+
+
+def make(target, fails=False, cwd=REPO, **variables):
+    """Run a Make target, check how it ended, and return all that it printed."""
+    done = subprocess.run(
+        make_command(target, **variables),
+        cwd=cwd,
+        env=os.environ,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    assert bool(done.returncode) == fails, done.stdout
+    return done.stdout
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """The demo's five labelled clips."""
+    folder = tmp_path_factory.mktemp("drawn")
+    draw_demo(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Third-party clips and labels, which are not part of the repo."""
+    folder = REPO.parent / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared/data")
+    return folder
