@@ -12,6 +12,7 @@ STOP_LINE = HALF_ROAD + 4.5
 LENGTH, WIDTH = 4.4, 1.8
 BRAKING, SLIDING, SPIN_DRAG = 4.0, 6.0, 2.2  # m/s², m/s², rad/s²
 RESTITUTION = 0.15
+SWERVE = 0.6  # seconds
 INERTIA = (LENGTH**2 + WIDTH**2) / 12  # per unit of mass
 
 
@@ -59,11 +60,16 @@ def ordinary_car(times: np.ndarray, junction: bool, random: np.random.Generator)
 
 
 def sliding(times: np.ndarray, place: complex, heading: float, before: complex, after: complex, spin: float) -> Car:
-    """Steady until time 0, then slowed by friction."""
+    """Steady until time 0, then slowed by friction. A car at a slant has just swerved out of its lane."""
+    early = np.minimum(times, 0)
+    approach, swerved = before * early, np.zeros(len(times))
+    if 0 < abs(heading) < np.pi / 4:
+        approach = before.real * early + 1j * before.imag * SWERVE * np.tanh(early / SWERVE)
+        swerved = heading * np.tanh(early / SWERVE) ** 2
     skid, twirl = np.clip(times, 0, abs(after) / SLIDING), np.clip(times, 0, abs(spin) / SPIN_DRAG)
     slid = np.exp(1j * np.angle(after)) * (abs(after) * skid - SLIDING * skid**2 / 2)
     turned = spin * twirl - np.sign(spin) * SPIN_DRAG * twirl**2 / 2
-    return Car(place + before * np.minimum(times, 0) + slid, heading + turned)
+    return Car(place + approach + slid, heading - swerved + turned)
 
 
 def crashing_cars(times: np.ndarray, kind: str, fast: bool, random: np.random.Generator) -> list[Car]:
