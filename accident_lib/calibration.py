@@ -1,0 +1,95 @@
+"""With labels: the priors, and the trust in each run that makes the labels most likely under the joint posterior.
+
+Fitting the runs jointly, rather than one by one, is what discounts a run that copies another.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from accident_lib import TYPES, settings
+from accident_lib.claims import Claims
+from accident_lib.clips import Clip
+from accident_lib.errors import RunError
+from accident_lib.metrics import SIGMA_X, SIGMA_Y
+from accident_lib.posterior import Belief, Model, Trust, what, when, where
+from accident_lib.priors import PlacePrior
+from accident_lib.tables import join_key, read_answers
+
+TIME_TOLERANCE, POINT_TOLERANCE = np.array([1.0]), np.array([SIGMA_X, SIGMA_Y])
+ASCENT_STEPS = 6
+PRIOR_STEPS = 3
+TYPE_STEPS = 60
+NUDGE = 1e-4
+
+
+def labelled_rows(file: str, clips: Sequence[Clip]) -> tuple[np.ndarray, pd.DataFrame]:
+    """Which of the clips the file has labels for, and those labels in the same order."""
+    labels, keys = read_answers(settings.resolve(file)), pd.Index([join_key(clip.path) for clip in clips])
+    rows = np.flatnonzero(keys.isin(labels.index))
+    if not len(rows):
+        raise RunError(f"CALIBRATE {file} labels none of the clips. The metadata must list its clips too.")
+    return rows, labels.loc[keys[rows]]
+
+
+def most_likely(log_likelihoods: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
+    """Maximise the sum over clips, with a unit Gaussian prior on each of `count` parameters (BHHH steps)."""
+    values = np.zeros(count)
+    for _ in range(ASCENT_STEPS):
+        here = log_likelihoods(values)
+        slopes = np.array([log_likelihoods(values + nudge) - here for nudge in np.eye(count) * NUDGE]) / NUDGE
+        step = np.linalg.solve(slopes @ slopes.T + np.eye(count), slopes.sum(1) - values)
+        trials = [values + length * step for length in (0, 1 / 16, 1 / 4, 1, 2)]
+        values = max(trials, key=lambda trial: log_likelihoods(trial).sum() - trial @ trial / 2)
+    return values
+
+
+def fit_trust(trust: Trust, belief: Callable[[Trust], Belief], truth: np.ndarray, tolerance: np.ndarray) -> Trust:
+    """Each run's correction, error and bias."""
+
+    def adjusted(values: np.ndarray) -> Trust:
+        # The factors set what one standard deviation of the prior means for each.
+        shift, slope, width, *bias = values.reshape(-1, len(trust.sigma))
+        correction, sigma = np.stack([2 * shift, slope / 2], axis=1), trust.sigma * np.exp(width / 2)[:, None]
+        return Trust(trust.assumed, correction, sigma, np.transpose(bias) * tolerance / 2, calibrated=True)
+
+    def log_likelihoods(values: np.ndarray) -> np.ndarray:
+        # Half the score's tolerance: errors well below it cost nothing, so they should not steer the fit.
+        return np.log(belief(adjusted(values)).mixture.expected_score(truth[:, None], tolerance / 2)[:, 0] + 1e-6)
+
+    return adjusted(most_likely(log_likelihoods, len(trust.sigma) * (3 + len(tolerance))))
+
+
+def fit_prior(prior: PlacePrior, claims: Claims, truth: np.ndarray) -> PlacePrior:
+    for _ in range(PRIOR_STEPS):
+        prior = prior.learned(claims.duration, truth[:, None], np.ones((len(claims), 1)))
+    return prior
+
+
+def fit_types(claims: Claims, model: Model, saw: np.ndarray, truth: np.ndarray) -> Model:
+    """A logistic regression on the clip's facts and the runs' evidence. `truth` is (clips, types), with a 1 a row."""
+    for _ in range(TYPE_STEPS):
+        surprise = truth - what(claims, model, saw).probabilities
+        model = replace(model, type_prior=model.type_prior.learned(claims.facts, surprise))
+        belief = what(claims, model, saw)
+        centred = belief.evidence - belief.evidence @ belief.probabilities[..., None]
+        curvature = np.einsum("crt,ct,cst->rs", centred, belief.probabilities, centred) + np.eye(centred.shape[1])
+        step = np.linalg.solve(curvature, np.einsum("crt,ct->r", centred, truth) - (model.type_weights - 1))
+        model = replace(model, type_weights=model.type_weights + step.clip(-0.5, 0.5) / 2)  # short, as both parts move
+    return model
+
+
+def learn_from_labels(claims: Claims, start: Model, labels: pd.DataFrame) -> Model:
+    """`labels` has a row for each clip of `claims`."""
+    times, points = labels[["accident_time"]].to_numpy(float), labels[["center_x", "center_y"]].to_numpy(float)
+    types = labels[["type"]].to_numpy(str) == np.array(TYPES)
+    time_prior, point_prior = fit_prior(start.time_prior, claims, times), fit_prior(start.point_prior, claims, points)
+    model = replace(start, time_prior=time_prior, point_prior=point_prior)
+    time = fit_trust(model.time, lambda trust: when(claims, replace(model, time=trust)), times, TIME_TOLERANCE)
+    saw = when(claims, replace(model, time=time)).right
+    point = fit_trust(
+        model.point, lambda trust: where(claims, replace(model, point=trust), saw), points, POINT_TOLERANCE
+    )
+    return fit_types(claims, replace(model, time=time, point=point), saw, types)
