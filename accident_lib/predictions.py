@@ -29,6 +29,11 @@ class Answer:
     def but(self, **changes: Any) -> "Answer":
         return replace(self, **changes)
 
+    def with_opinion(self, stage: str, **said: float) -> "Answer":
+        """Note what a stage said on its own, before any blending."""
+        opinions = [*self.evidence.get("opinions", []), {"stage": stage, **said}]
+        return self.but(evidence=self.evidence | {"opinions": opinions})
+
     @property
     def values(self) -> list[Any]:
         return [round(float(self.time), 4), round(float(self.x), 5), round(float(self.y), 5), self.type]
