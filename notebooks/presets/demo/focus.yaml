@@ -1,0 +1,2 @@
+# `focus` on the notebook's small model. It proves the wiring, not the accuracy.
+chain: [motion, focus, decide]
