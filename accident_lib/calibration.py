@@ -3,7 +3,7 @@
 Fitting the runs jointly, rather than one by one, is what discounts a run that copies another.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,27 +11,27 @@ import pandas as pd
 
 from accident_lib import TYPES, settings
 from accident_lib.claims import Claims
-from accident_lib.clips import Clip
 from accident_lib.errors import RunError
 from accident_lib.metrics import SIGMA_X, SIGMA_Y
+from accident_lib.mixture import Mixture
 from accident_lib.posterior import Belief, Model, Trust, what, when, where
 from accident_lib.priors import PlacePrior
-from accident_lib.tables import join_key, read_answers
+from accident_lib.tables import read_answers
 
 TIME_TOLERANCE, POINT_TOLERANCE = np.array([1.0]), np.array([SIGMA_X, SIGMA_Y])
 ASCENT_STEPS = 6
 PRIOR_STEPS = 3
 TYPE_STEPS = 60
+UNBIASED_EXAMPLES = 10
 NUDGE = 1e-4
 
 
-def labelled_rows(file: str, clips: Sequence[Clip]) -> tuple[np.ndarray, pd.DataFrame]:
-    """Which of the clips the file has labels for, and those labels in the same order."""
-    labels, keys = read_answers(settings.resolve(file)), pd.Index([join_key(clip.path) for clip in clips])
-    rows = np.flatnonzero(keys.isin(labels.index))
-    if not len(rows):
+def labels_for(file: str, keys: pd.Index) -> pd.DataFrame:
+    """The file's labels for those of the clips that it has."""
+    labels = read_answers(settings.resolve(file))
+    if not labels.index.isin(keys).any():
         raise RunError(f"CALIBRATE {file} labels none of the clips. The metadata must list its clips too.")
-    return rows, labels.loc[keys[rows]]
+    return labels[labels.index.isin(keys)]
 
 
 def most_likely(log_likelihoods: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
@@ -46,14 +46,25 @@ def most_likely(log_likelihoods: Callable[[np.ndarray], np.ndarray], count: int)
     return values
 
 
-def fit_trust(trust: Trust, belief: Callable[[Trust], Belief], truth: np.ndarray, tolerance: np.ndarray) -> Trust:
-    """Each run's correction, error and bias."""
+def usual_errors(claims: Claims, places: np.ndarray, truth: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    """(runs, dimensions): the peak of each run's errors, which wild answers hardly move. Few labels count less."""
+    errors = (places - truth[:, None])[:, claims.is_answer].swapaxes(0, 1)
+    counted = (claims.present * claims.sincerity)[:, claims.is_answer].T
+    peaks = Mixture(counted, errors, np.zeros_like(errors)).best(tolerance, starts=100)
+    labels = counted.sum(1, keepdims=True)
+    return peaks * labels / (labels + UNBIASED_EXAMPLES)
+
+
+def fit_trust(
+    trust: Trust, bias: np.ndarray, belief: Callable[[Trust], Belief], truth: np.ndarray, tolerance: np.ndarray
+) -> Trust:
+    """Each run's correction, error and bias, starting from the assumed ones and `bias`."""
 
     def adjusted(values: np.ndarray) -> Trust:
         # The factors set what one standard deviation of the prior means for each.
-        shift, slope, width, *bias = values.reshape(-1, len(trust.sigma))
+        shift, slope, width, *move = values.reshape(-1, len(trust.sigma))
         correction, sigma = np.stack([2 * shift, slope / 2], axis=1), trust.sigma * np.exp(width / 2)[:, None]
-        return Trust(trust.assumed, correction, sigma, np.transpose(bias) * tolerance / 2, calibrated=True)
+        return Trust(trust.assumed, correction, sigma, bias + np.transpose(move) * tolerance / 10, calibrated=True)
 
     def log_likelihoods(values: np.ndarray) -> np.ndarray:
         # Half the score's tolerance: errors well below it cost nothing, so they should not steer the fit.
@@ -63,6 +74,7 @@ def fit_trust(trust: Trust, belief: Callable[[Trust], Belief], truth: np.ndarray
 
 
 def fit_prior(prior: PlacePrior, claims: Claims, truth: np.ndarray) -> PlacePrior:
+    prior = prior.as_base()
     for _ in range(PRIOR_STEPS):
         prior = prior.learned(claims.duration, truth[:, None], np.ones((len(claims), 1)))
     return prior
@@ -70,26 +82,34 @@ def fit_prior(prior: PlacePrior, claims: Claims, truth: np.ndarray) -> PlacePrio
 
 def fit_types(claims: Claims, model: Model, saw: np.ndarray, truth: np.ndarray) -> Model:
     """A logistic regression on the clip's facts and the runs' evidence. `truth` is (clips, types), with a 1 a row."""
+    model = replace(model, type_prior=model.type_prior.as_base())
     for _ in range(TYPE_STEPS):
         surprise = truth - what(claims, model, saw).probabilities
         model = replace(model, type_prior=model.type_prior.learned(claims.facts, surprise))
+        surprise = truth - what(claims, model, saw).probabilities
+        model = replace(model, confusion=model.confusion.learned(claims.votes, surprise))
         belief = what(claims, model, saw)
         centred = belief.evidence - belief.evidence @ belief.probabilities[..., None]
         curvature = np.einsum("crt,ct,cst->rs", centred, belief.probabilities, centred) + np.eye(centred.shape[1])
         step = np.linalg.solve(curvature, np.einsum("crt,ct->r", centred, truth) - (model.type_weights - 1))
-        model = replace(model, type_weights=model.type_weights + step.clip(-0.5, 0.5) / 2)  # short, as both parts move
+        model = replace(model, type_weights=model.type_weights + step.clip(-0.5, 0.5) / 2)  # short, as all parts move
     return model
 
 
-def learn_from_labels(claims: Claims, start: Model, labels: pd.DataFrame) -> Model:
-    """`labels` has a row for each clip of `claims`."""
+def learn_from_labels(claims: Claims, untaught: Model, zero_shot: Model, labels: pd.DataFrame) -> Model:
+    """`labels` has a row for each clip. The zero-shot priors are the start, which matters when labels are few."""
     times, points = labels[["accident_time"]].to_numpy(float), labels[["center_x", "center_y"]].to_numpy(float)
-    types = labels[["type"]].to_numpy(str) == np.array(TYPES)
-    time_prior, point_prior = fit_prior(start.time_prior, claims, times), fit_prior(start.point_prior, claims, points)
-    model = replace(start, time_prior=time_prior, point_prior=point_prior)
-    time = fit_trust(model.time, lambda trust: when(claims, replace(model, time=trust)), times, TIME_TOLERANCE)
-    saw = when(claims, replace(model, time=time)).right
-    point = fit_trust(
-        model.point, lambda trust: where(claims, replace(model, point=trust), saw), points, POINT_TOLERANCE
+    model = replace(
+        untaught,
+        time_prior=fit_prior(zero_shot.time_prior, claims, times),
+        point_prior=fit_prior(zero_shot.point_prior, claims, points),
+        type_prior=zero_shot.type_prior,
     )
-    return fit_types(claims, replace(model, time=time, point=point), saw, types)
+    bias = usual_errors(claims, claims.time, times, TIME_TOLERANCE)
+    time = fit_trust(model.time, bias, lambda trust: when(claims, replace(model, time=trust)), times, TIME_TOLERANCE)
+    saw = when(claims, replace(model, time=time)).right
+    bias = usual_errors(claims, claims.point, points, POINT_TOLERANCE)
+    point = fit_trust(
+        model.point, bias, lambda trust: where(claims, replace(model, point=trust), saw), points, POINT_TOLERANCE
+    )
+    return fit_types(claims, replace(model, time=time, point=point), saw, labels[["type"]].to_numpy(str) == TYPES)

@@ -53,6 +53,16 @@ class Claims:
     def is_plain(self) -> np.ndarray:
         return self.present & np.isnan(self.probability)
 
+    @property
+    def votes(self) -> np.ndarray:
+        """(clips, types): the mean of the runs' answers."""
+        return self.types[:, self.is_answer].mean(1)
+
+    def silenced(self) -> "Claims":
+        """The same clips, as if no run had answered."""
+        said = ("present", "probability", "types", "has_types")
+        return replace(self, **{name: np.zeros_like(getattr(self, name)) for name in said})
+
     def __len__(self) -> int:
         return len(self.duration)
 
@@ -103,10 +113,11 @@ def type_row(stated: Mapping[str, float], named: str | None) -> list[float]:
 def claim_rows(answer: Answer) -> list[list[float]]:
     """Time, x, y, probability, has_types, types_if_right, support and the five types, for each claim."""
     candidates, types = candidates_of(answer), answer.evidence.get("types") or {}
-    first = candidates[0] if candidates else {}
-    support = first.get("probability") or stage_agreement(answer.evidence.get("opinions") or [])
-    if not candidates:
-        support = max(support, *types.values(), 0.0)
+    opinions = answer.evidence.get("opinions") or []
+    if candidates:
+        support = candidates[0]["probability"]
+    else:
+        support = stage_agreement(opinions) if len(opinions) > 1 else max(types.values(), default=0.0)
     rows = []
     for number, each in enumerate(candidates or [{"time": answer.time, "x": answer.x, "y": answer.y}]):
         stated = types or each.get("types") or {}
@@ -115,11 +126,11 @@ def claim_rows(answer: Answer) -> list[list[float]]:
     return rows
 
 
-def sincerity_of(position: np.ndarray, plain: np.ndarray, edge_share: float) -> np.ndarray:
-    """Crashes are about as common in a clip's first 5% as in the next 5%. Any excess of answers means "don't know"."""
-    sincerity = np.ones(len(position))
-    for distance in (position, 1 - position):
-        at_edge, beside = (plain & (distance // edge_share == band) for band in (0, 1))
+def sincerity_of(time: np.ndarray, plain: np.ndarray, duration: np.ndarray, edge: np.ndarray) -> np.ndarray:
+    """Crashes are no commoner in a clip's first or last `edge` seconds than beside them; an excess is "don't know"."""
+    sincerity = np.ones(len(time))
+    for distance in (time, (duration - time).clip(min=0)):
+        at_edge, beside = (plain & (distance // edge == band) for band in (0, 1))
         by_chance = beside.sum() + 2 * np.sqrt(beside.sum() + 1)
         sincerity[at_edge] = min(1, by_chance / max(at_edge.sum(), 1))
     return sincerity
@@ -154,14 +165,16 @@ def distinct(runs: Sequence[Run]) -> list[Run]:
     return [kept[answers] for answers in sorted(kept)]
 
 
-def gather(runs: Sequence[Run], clips: Sequence[Clip], edge_share: float, most_candidates: int) -> Claims:
+def gather(
+    runs: Sequence[Run], clips: Sequence[Clip], edge_share: float, longest_edge: float, most_candidates: int
+) -> Claims:
     """A clip of unknown duration is taken to last as long as the latest time claimed for any such clip."""
     tables = [table_of(run, clips, most_candidates) for run in runs] or [np.zeros((len(clips), 1, 13))]
     table = np.concatenate(tables, axis=1)
     present, time, _, _, probability, has_types, types_if_right, support = np.moveaxis(table[..., :8], -1, 0)
     duration = np.array([clip.duration for clip in clips], float)
     duration[duration <= 0] = time[duration <= 0].max(initial=SAME_EVENT_SECONDS)
-    position, plain = (time / duration[:, None]).clip(0, 1), np.isnan(probability)
+    edge = np.minimum(edge_share * duration, longest_edge)
     return Claims(
         run=np.repeat(np.arange(len(tables)), [each.shape[1] for each in tables]),
         duration=duration,
@@ -174,5 +187,7 @@ def gather(runs: Sequence[Run], clips: Sequence[Clip], edge_share: float, most_c
         has_types=has_types > 0,
         types_if_right=types_if_right > 0,
         support=support,
-        sincerity=np.stack([sincerity_of(*slot, edge_share) for slot in zip(position.T, plain.T)], axis=1),
+        sincerity=np.stack(
+            [sincerity_of(*slot, duration, edge) for slot in zip(time.T, np.isnan(probability).T)], axis=1
+        ),
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-CLIMB_STARTS, CLIMB_STEPS = 12, 12
+CLIMB_STEPS = 12
 
 
 def overlap(gap: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -39,11 +39,11 @@ class Mixture:
         """What answering each place earns on average, when the score is a bell as wide as `tolerance`."""
         return self.parts_at(places, tolerance).sum(-1) * np.prod(np.sqrt(2 * np.pi) * tolerance)
 
-    def best(self, tolerance: np.ndarray) -> np.ndarray:
+    def best(self, tolerance: np.ndarray, starts: int = 12) -> np.ndarray:
         """(clips, dimensions): the peak of the expected score, by mean shift from the best of the tallest parts."""
         heights = self.weights / np.sqrt(self.variances + tolerance**2).prod(-1)
-        starts = np.take_along_axis(self.means, np.argsort(-heights, kind="stable")[:, :CLIMB_STARTS, None], axis=1)
-        place = starts[np.arange(len(starts)), self.expected_score(starts, tolerance).argmax(1)]
+        tallest = np.take_along_axis(self.means, np.argsort(-heights, kind="stable")[:, :starts, None], axis=1)
+        place = tallest[np.arange(len(tallest)), self.expected_score(tallest, tolerance).argmax(1)]
         precisions = 1 / (self.variances + tolerance**2)
         for _ in range(CLIMB_STEPS):
             pull = self.parts_at(place[:, None], tolerance)[:, 0, :, None] * precisions

@@ -52,6 +52,7 @@ class Model:
     point: Trust
     type: Trust
     type_weights: np.ndarray  # (runs,): below 1 where a run's type repeats what the others or the prior say
+    confusion: TypePrior  # how naming one type changes the odds of the others; even, unless labels say otherwise
     moment_power: float  # a point's chance c is c ** (1 / power) at the right moment and c ** power at a wrong one
 
 
@@ -140,4 +141,5 @@ def what(claims: Claims, model: Model, saw: np.ndarray) -> TypeBelief:
     stated = claims.has_types * np.where(claims.types_if_right, saw, claims.is_answer)
     lift = stated[..., None] * (claims.types / prior[:, None] - 1) + chance[..., None] * (claims.types * len(TYPES) - 1)
     evidence = np.log(np.maximum(1 + claims.owners.T @ lift, DOUBT))
-    return TypeBelief(prior, evidence, softmax(np.log(prior) + model.type_weights @ evidence), start, chance)
+    log_odds = np.log(prior) + model.type_weights @ evidence + claims.votes @ model.confusion.log_odds
+    return TypeBelief(prior, evidence, softmax(log_odds), start, chance)

@@ -9,7 +9,7 @@ from accident_lib.metrics import bell
 from accident_lib.mixture import Mixture, shares
 
 DURATION_STEP = 0.1  # clips whose lengths are within about 10% share a prior
-FLAT_EXAMPLES = 5.0  # what a flat start is worth
+FLAT_EXAMPLES, LEARNED_EXAMPLES = 5.0, 20.0  # how many labels a flat start is worth, and one learned without labels
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class PlacePrior:
         per_bump = (counts[:, None] @ shares(self.of(duration).parts_at(places)))[:, 0]
         pooled = self.pooling[:, self.groups(duration)] @ per_bump
         return replace(self, weights=shares(pooled * (self.base > 0) + self.base))
+
+    def as_base(self) -> "PlacePrior":
+        """The same prior, which further learning starts from."""
+        return replace(self, base=self.weights * LEARNED_EXAMPLES)
 
 
 def flat_time_prior(longest: float, first_width: float, growth: float, duration_pooling: float) -> PlacePrior:
@@ -64,7 +68,8 @@ class TypePrior:
     """Each fact about a clip, such as its layout or region, multiplies the odds of each type."""
 
     log_odds: np.ndarray  # (facts, types)
-    stiffness: float  # the precision of a Gaussian that holds each of them near 0
+    base: np.ndarray  # like log_odds
+    stiffness: float  # the precision of a Gaussian that holds them near the base
 
     def of(self, facts: np.ndarray) -> np.ndarray:
         return softmax(facts @ self.log_odds)
@@ -72,9 +77,14 @@ class TypePrior:
     def learned(self, facts: np.ndarray, surprise: np.ndarray) -> "TypePrior":
         """A step towards the examples. `surprise` is (clips, types): what was seen, less what was expected."""
         curvature = facts.T @ facts / 2 + self.stiffness * np.eye(facts.shape[1])  # Böhning's bound: no step overshoots
-        step = np.linalg.solve(curvature, facts.T @ surprise - self.stiffness * self.log_odds)
+        step = np.linalg.solve(curvature, facts.T @ surprise - self.stiffness * (self.log_odds - self.base))
         return replace(self, log_odds=self.log_odds + step)
+
+    def as_base(self) -> "TypePrior":
+        """Halved, since the runs' answers make a sharper prior than labels bear out."""
+        return replace(self, base=self.log_odds / 2)
 
 
 def flat_type_prior(facts: int, stiffness: float) -> TypePrior:
-    return TypePrior(np.zeros((facts, len(TYPES))), stiffness)
+    even = np.zeros((facts, len(TYPES)))
+    return TypePrior(even, even, stiffness)

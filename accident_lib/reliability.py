@@ -9,6 +9,7 @@ from accident_lib.claims import Claims
 from accident_lib.posterior import Belief, Model, Trust, logit, what, when, where
 
 HOLD = np.diag([0.5, 5.0])  # precisions that keep a correction's shift and slope near 0 when clips are few
+LEAD_GAIN = 2.0  # with less, the discount for shared errors lets a weak run's types outvote a near-perfect run's
 TYPE_STEPS_PER_ROUND = 3  # they are cheap and short
 
 
@@ -103,7 +104,7 @@ def learn_from_several(claims: Claims, start: Model, rounds: int, least_lead: fl
     lead = logit(mean_by_run(claims, when(claims, model).right, claims.present & claims.is_answer))
     if tied and np.ptp(lead) < least_lead:
         model, lead = learn_times(claims, start, rounds, tied), np.zeros(2)
-    time, lead = when(claims, model), lead - lead.mean()
+    time, lead = when(claims, model), LEAD_GAIN * (lead - lead.mean())
     model = replace(model, point=shifted(model.point, lead), type=shifted(model.type, lead))
     model = learn_types(claims, learn_points(claims, model, time.right, rounds, tied), time.right, rounds, tied)
     model = learn_types(claims, discounted(claims, model, time.right, shared_errors), time.right, rounds)
