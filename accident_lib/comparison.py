@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from accident_lib import metrics
-from accident_lib.errors import RunError, some
+from accident_lib.errors import RunError, some, unknown
 from accident_lib.runs import Run
-from accident_lib.tables import BOX_COLUMNS, rows_for
+from accident_lib.tables import ANSWER_COLUMNS, BOX_COLUMNS, rows_for
 from accident_lib.video import Box
 
 PARTS = [*metrics.COMPONENTS, "Score"]
+MOST_CONSTANTS = 1000  # keeps the search for the best one linear in the labels
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,8 @@ def shared_clips(runs: Sequence[Run], labels: pd.DataFrame | None) -> tuple[pd.I
         if run.summary or labels is None:
             keys = keys[keys.isin(run.table.index)]
     if keys.empty:
-        raise RunError(
-            f"No {'' if labels is None else 'labelled '}clip is in all of {some(run.name for run in runs)}. Check RUNS and LABELS."
-        )
+        kind = "clip" if labels is None else "labelled clip"
+        raise RunError(f"No {kind} is in all of {some(run.name for run in runs)}. Check RUNS and LABELS.")
     if len(keys) < len(every):
         notes.append(f"{len(every) - len(keys)} of {len(every)} clips are left out, as not every run was run on them.")
     fitted = keys.isin({key for run in runs for key in run.fitted}) & (labels is not None)
@@ -105,3 +106,26 @@ def shared_clips(runs: Sequence[Run], labels: pd.DataFrame | None) -> tuple[pd.I
 def box_of(label: Mapping[str, Any]) -> Box | None:
     x1, y1, x2, y2 = corners = [label.get(name, np.nan) for name in BOX_COLUMNS]
     return None if np.isnan(corners).any() else (x1, y1, x2, y2)
+
+
+def best_constant(labels: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """One answer for every clip: of the labels' own times, points and types, those that score best on them all."""
+    if metric not in metrics.METRICS:
+        raise unknown("metric", metric, metrics.METRICS)
+    rule, (time, x, y) = metrics.METRICS[metric], labels[ANSWER_COLUMNS[:3]].to_numpy(float).T
+    tried = slice(None, None, -(-len(labels) // MOST_CONSTANTS))
+    on_time = sum(metrics.bell(time[tried, None] - time, sigma).sum(1) for sigma in rule.time_sigmas)
+    on_point = (metrics.bell(x[tried, None] - x, rule.sigma_x) * metrics.bell(y[tried, None] - y, rule.sigma_y)).sum(1)
+    moment, place = np.argmax(on_time), on_point.argmax()
+    answer = time[tried][moment], x[tried][place], y[tried][place], labels["type"].mode().iloc[0]
+    return pd.DataFrame(dict(zip(ANSWER_COLUMNS, answer)), index=labels.index)
+
+
+def binned(values: pd.Series, edges: Sequence[float], unit: str) -> pd.Series:
+    """
+    >>> list(binned(pd.Series([3, 10, 25]), [10, 20], " s"))
+    ['under 10 s', '10-20 s', '20 s or more']
+    """
+    between = (f"{low:g}-{high:g}{unit}" for low, high in pairwise(edges))
+    names = [f"under {edges[0]:g}{unit}", *between, f"{edges[-1]:g}{unit} or more"]
+    return pd.cut(values.astype(float), [-np.inf, *edges, np.inf], right=False, labels=names)

@@ -1,5 +1,6 @@
 """Finished work, read back: a run's folder, one of its stages, or anyone's predictions file."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -46,6 +47,11 @@ class Run:
         """By join key. Empty for someone else's file, and for one of ours that was copied out of its run."""
         listed = self.summary and (self.file.parent / self.summary["clips_file"]).exists()
         return {join_key(clip.path): clip for clip in read_clips(self.file)} if listed else {}
+
+    @cached_property
+    def videos(self) -> dict[str, Clip]:
+        """The clips whose files were readable and are still there."""
+        return {key: clip for key, clip in self.clips.items() if os.path.isfile(clip.file)}
 
     @cached_property
     def home(self) -> Path | None:

@@ -40,14 +40,13 @@ function timelineOf(card, length) {
   ]);
 }
 
-function screenOf(card, timeline, length) {
+function screenOf(card, timeline, ends, length) {
   const wide = (card.shape ?? 16 / 9) / (16 / 9);
   const picture = make("div", "picture", [], { width: percent(Math.min(1, wide)), height: percent(Math.min(1, 1 / wide)) });
   if (card.box) {
     const [x1, y1, x2, y2] = card.box;
     picture.append(make("i", "box", [], { ...at([0, x1, y1]), width: percent(x2 - x1), height: percent(y2 - y1) }));
-  }
-  if (card.truth) picture.append(make("i", "mark truth", [], at(card.truth)));
+  } else if (card.truth) picture.append(make("i", "mark truth", [], at(card.truth)));
   card.stages.forEach((each, n) => each && picture.append(make("i", "mark", [], { ...at(each), ...colour(n) })));
   picture.append(make("i", "mark ring", [], at(card.answer)));
   const caption = make("span", "caption", [card.problem ?? ""]);
@@ -77,7 +76,7 @@ function screenOf(card, timeline, length) {
   choose(0);
   picture.prepend(video);
   timeline.prepend(band, playhead);
-  if (card.excerpts.length > 1) screen.append(button);
+  if (card.excerpts.length > 1) ends.firstChild.after(button);
   return screen;
 }
 
@@ -93,6 +92,8 @@ function tableOf(card) {
 function articleOf(card) {
   const length = Math.max(card.duration ?? 1, card.truth?.[0] ?? 0, ...timesOf(card), ...card.candidates.map(([time]) => time));
   const timeline = timelineOf(card, length);
+  const end = card.duration ? `${length.toFixed(1)} s` : "length unknown";
+  const ends = make("div", "ends quiet", [make("span", "", ["0 s"]), make("span", "", [end])]);
   const parts = (card.scores ?? []).map((score, n) => make("span", score < MISS ? "bad" : "", [`${"TSC"[n]} ${score.toFixed(2)}`]));
   const facts = Object.values(card.facts);
   if (card.confidence !== null) facts.push(`crash confidence ${card.confidence.toFixed(2)}`);
@@ -100,13 +101,13 @@ function articleOf(card) {
   const text = make("div", "text", [
     make("div", "heading", [make("h2", "", [card.path]), make("span", "parts", parts)]),
     timeline,
-    make("div", "ends quiet", [make("span", "", ["0 s"]), make("span", "", [card.duration ? `${length.toFixed(1)} s` : "length unknown"])]),
+    ends,
     tableOf(card),
   ]);
   if (card.status !== "ok") text.append(make("p", "bad", [card.status]));
   if (facts.length) text.append(make("p", "quiet", [facts.join(" · ")]));
   if (replies.length) text.append(make("details", "", [make("summary", "", ["What the model said"]), ...replies]));
-  return make("article", "", [screenOf(card, timeline, length), text]);
+  return make("article", "", [screenOf(card, timeline, ends, length), text]);
 }
 
 // Smallest key first. A clip without the key goes last, and an order that no clip has a key for is not offered.

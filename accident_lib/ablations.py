@@ -1,0 +1,245 @@
+"""`make ablation`: the rows of the winner's tables, our methods and the sweeps, each a run in a folder of OUT."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from accident_lib import metrics, serving, settings
+from accident_lib.analysis_plots import show_sweeps
+from accident_lib.chain import SUBMISSION, dataset_of, run_chain
+from accident_lib.commands import layers_with_data
+from accident_lib.errors import RunError, unknown
+from accident_lib.execute import FAILURE
+from accident_lib.exhibits import Exhibits, print_exhibits
+from accident_lib.presets import STRUCTURE, Layer, Step, notebooks, plan, preset_files
+from accident_lib.results import ONLY_WIRING, TABLES, Row, Table, command_for, matched, measured, row_name
+from accident_lib.runs import Run, find_labels, load_runs
+
+# Each parameter: its symbol, the preset that it is varied in, and the values to try beside that preset's own.
+SWEEPS = {
+    "alpha": ("α", "vlm", [0.0, 0.7, 1.0]),
+    "delta_max": ("δ_max", "vlm", [0.5, 3.0, 8.0]),
+    "first_weight": ("λ", "ablation/ensemble", [0.5, 0.7, 1.0]),
+    "delta_snap": ("δ_snap", "ablation/snap", [0.0, 0.1, 0.4]),
+}
+USUAL = "methods table1 table2 table3 sweeps"  # the negative results need five more models
+NO_SERVER = " "  # an ENDPOINT that lists no server: a chain stops at its first cache miss, and starts none itself
+
+
+@dataclass(frozen=True)
+class Job:
+    preset: str
+    change: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return "".join(f"{key}_{value:g}" for key, value in self.change.items()) or row_name(self.preset).replace(
+            "/", "_"
+        )
+
+
+def sweep_jobs(parameter: str) -> list[Job]:
+    _, preset, values = SWEEPS[parameter]
+    return [Job(preset), *(Job(preset, {parameter: value}) for value in values)]
+
+
+def jobs_named(names: Sequence[str]) -> list[Job]:
+    """A name is a preset, a table, a swept parameter or "sweeps"."""
+    known = {name: [Job(preset)] for preset in preset_files() for name in (preset, row_name(preset))}
+    known |= {name: [Job(row.preset) for row in table.rows if row.preset] for name, table in TABLES.items()}
+    known |= {parameter: sweep_jobs(parameter) for parameter in SWEEPS}
+    known["sweeps"] = [job for parameter in SWEEPS for job in sweep_jobs(parameter)]
+    for name in names:
+        if name not in known:
+            raise unknown("ablation row", name, known)
+    return list({job.name: job for name in names for job in known[name]}.values())
+
+
+def names_in(preset: str) -> set[str]:
+    """What an override can set in a preset's chain."""
+    steps = plan(preset, [], Path())
+    stages = {name for name, notebook in notebooks().items() if any(step.notebook == notebook for step in steps)}
+    return STRUCTURE | stages | {name for step in steps for name in step.parameters}
+
+
+def layers_by_job(jobs: Sequence[Job], layers: list[Layer]) -> dict[str, list[Layer]]:
+    """An override reaches the rows that have its parameter. It must reach at least one."""
+    names = {preset: names_in(preset) for preset in {job.preset for job in jobs}}
+    anywhere = set().union(*names.values())
+    if unused := [name for layer in layers for name in layer if name not in anywhere]:
+        raise unknown("parameter", unused[0], anywhere)
+    return {
+        job.name: [
+            *({name: value for name, value in layer.items() if name in names[job.preset]} for layer in layers),
+            dict(job.change),
+        ]
+        for job in jobs
+    }
+
+
+def served(steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if step.parameters.get("backend") == "server"]
+
+
+def server_order(steps: Sequence[Step]) -> tuple[int, list[str], int]:
+    """Rows of one model are neighbours, the longest context first. Those of two then find their replies cached."""
+    models = sorted({step.parameters["model"] for step in served(steps)}, reverse=True)
+    context = max((step.parameters["context_tokens"] for step in served(steps)), default=0)
+    return len(models), models, -context
+
+
+@contextmanager
+def environment(values: dict[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+class SharedServer(ExitStack):
+    """One vLLM server at a time, started at a cache miss and kept for the following rows."""
+
+    def __init__(self, log: Path) -> None:
+        super().__init__()
+        self.log = log
+        self.step: Step | None = None
+        self.reach = {"ENDPOINT": NO_SERVER}
+        self.failures: dict[str, RunError] = {}
+
+    def serves(self, step: Step) -> bool:
+        return (
+            self.step is not None
+            and (self.step.parameters["model"], self.step.serve) == (step.parameters["model"], step.serve)
+            and self.step.parameters["context_tokens"] >= step.parameters["context_tokens"]
+        )
+
+    def switch(self, step: Step) -> None:
+        wanted = repr((step.parameters["model"], step.parameters["context_tokens"], step.serve))
+        if wanted in self.failures:
+            raise self.failures[wanted]
+        self.close()
+        self.step, self.reach = None, {"ENDPOINT": NO_SERVER}
+        try:
+            self.step, self.reach = step, self.enter_context(serving.vllm_server(step, self.log))
+        except RunError as error:
+            self.failures[wanted] = error
+            raise
+
+    def run(self, preset: str, layers: list[Layer], out: Path) -> None:
+        """A step whose model is not the running one stops at its first miss, and goes on after the switch."""
+        steps = plan(preset, layers, out)
+        for attempts_left in reversed(range(len(steps))):
+            fits = all(
+                self.serves(step)
+                for step in served(steps)
+                if self.step and step.parameters["model"] == self.step.parameters["model"]
+            )
+            try:
+                with environment(self.reach if fits else {"ENDPOINT": NO_SERVER}):
+                    run_chain(preset, layers, out)
+                return
+            except RunError:
+                stopped = [step for step in served(steps) if (out / step.name / FAILURE).exists()]
+                if not stopped or not attempts_left or (fits and self.serves(stopped[0])):
+                    raise
+            self.switch(stopped[0])
+
+
+def cause_of(error: RunError) -> str:
+    """Its first line, which names the cause; the rest is advice for a single run."""
+    return str(error).splitlines()[0].removesuffix(" Instead:").rstrip(".:") + "."
+
+
+def run_jobs(jobs: Sequence[Job], layers: dict[str, list[Layer]], out: Path) -> dict[str, str]:
+    """Return the cause for each job that did not finish."""
+    causes: dict[str, str] = {}
+    ordered = sorted(jobs, key=lambda job: server_order(plan(job.preset, layers[job.name], out / job.name)))
+    with SharedServer(out / "vllm.log") as server:
+        run = run_chain if settings.variable("ENDPOINT") else server.run
+        for number, job in enumerate(ordered, 1):
+            print(f"== {job.name} ({number} of {len(jobs)}) ==", flush=True)
+            try:
+                if job.change and (cause := causes.get(Job(job.preset).name)):
+                    raise RunError(cause)
+                run(job.preset, layers[job.name], out / job.name)
+            except RunError as error:
+                causes[job.name] = cause_of(error)
+                print(f"Not run: {error if 'Instead:' not in str(error) else causes[job.name]}", flush=True)
+    return causes
+
+
+def sweep_table(parameter: str, runs: dict[str, Run], causes: dict[str, str], data: str) -> tuple[Table, list[float]]:
+    """In order of value, with those values."""
+    rows: dict[float, Row] = {}
+    for job in sweep_jobs(parameter):
+        run = runs.get(job.name)
+        steps = run.steps.values() if run else plan(job.preset, [dict(job.change)], Path())
+        value = [step.parameters[parameter] for step in steps if parameter in step.parameters][0]
+        note = "" if run else f"{causes.get(job.name, '')} Run: {command_for(parameter, data)}".strip()
+        label = f"{SWEEPS[parameter][0]} = {value:g}"
+        rows.setdefault(value, Row(label, "" if job.change else job.preset, run=run, note=note))
+    preset = SWEEPS[parameter][1]
+    caption = f"{parameter}, varied in the preset {preset}."
+    return Table(caption, [rows[value] for value in sorted(rows)], preset, parts=True), sorted(rows)
+
+
+def write_tables(jobs: Sequence[Job], runs: dict[str, Run], causes: dict[str, str], data: str, out: Path) -> None:
+    """Rows that an earlier command ran on the same clips stay in the tables."""
+    labels, metric = settings.variable("LABELS"), settings.variable("METRIC", "benchmark")
+    exhibits, asked = Exhibits(out, "Ablation"), {job.name for job in jobs}
+    plain = {job.name: job for job in jobs_named(list(preset_files()))}
+    by_preset = {plain[name].preset: cause for name, cause in causes.items() if name in plain}
+    listed = {row.preset for table in TABLES.values() for row in table.rows} | {each[1] for each in SWEEPS.values()}
+    others = [
+        Row(job.name, job.preset, run=run if (run := runs.get(job.name)) and not run.wiring_check else None)
+        for job in jobs
+        if job.preset not in listed
+    ]
+    for name, table in TABLES.items():
+        table = replace(table, rows=table.rows + others) if name == "methods" else table
+        filled = matched(table, [run for folder, run in runs.items() if folder in plain], by_preset, data)
+        wanted = any(Job(row.preset).name in asked for row in table.rows if name == "methods" or row.preset != "vlm")
+        exhibits.table(name, *measured(filled, labels, metric), printed=wanted)
+    curves: dict[str, pd.Series] = {}
+    real = {name: run for name, run in runs.items() if not run.wiring_check}
+    causes = dict.fromkeys(runs.keys() - real.keys(), ONLY_WIRING) | causes
+    for parameter, (symbol, preset, _) in SWEEPS.items():
+        table, values = sweep_table(parameter, real, causes, data)
+        cells, caption = measured(table, labels, metric)
+        exhibits.table(f"sweep_{parameter}", cells, caption, printed=sweep_jobs(parameter)[1].name in asked)
+        if (column := f"Δ from {row_name(preset)}") in cells:
+            curves[symbol] = cells[column].set_axis(values)[[bool(row.run) for row in table.rows]]
+    if curves:
+        exhibits.figure("sweeps", show_sweeps(curves), "Change of score from each default, with paired 95% intervals.")
+
+
+def ablation() -> None:
+    out, layers = settings.out_folder("ablation"), layers_with_data()
+    jobs = jobs_named(settings.variable("PRESET", USUAL).split())
+    own_layers = layers_by_job(jobs, layers)
+    # Faulty settings should show now, not after the runs.
+    listing = plan(jobs[0].preset, own_layers[jobs[0].name], out)[0].parameters
+    clips = set(dataset_of(listing).rows.index)
+    find_labels([], settings.variable("LABELS"))
+    if (metric := settings.variable("METRIC", "benchmark")) not in metrics.METRICS:
+        raise unknown("metric", metric, metrics.METRICS)
+
+    causes = run_jobs(jobs, own_layers, out)
+    folders = [file.parent for file in sorted(out.glob(f"*/{SUBMISSION}")) if file.parent.name not in causes]
+    runs = {run.file.parent.name: run for run in load_runs(folders) if run.home and set(run.table.index) == clips}
+    given = {name: settings.variable(name) for name in ("SPLIT", "LIMIT", "PARAMS", "LABELS", "OUT", "CACHE")}
+    options = [shlex.quote(settings.variable("DATA") or listing["data"])]
+    options += [f"{name}={shlex.quote(value)}" for name, value in given.items() if value]
+    write_tables(jobs, runs, causes, " ".join(options), out)
+    print()
+    print_exhibits(out)
+    if len(causes) == len(jobs):
+        raise RunError("No row could be run; the causes are above.")

@@ -1,0 +1,172 @@
+"""A folder of figures (PDF, PNG) and tables (CSV, Markdown, LaTeX), with an index that shows them all."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import astuple
+from pathlib import Path
+from string import ascii_lowercase
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from accident_lib import settings
+from accident_lib.comparison import Estimate
+from accident_lib.files import read_record, replacing, write_record, write_text
+
+INDEX, RECORD = "index.md", "exhibits.json"
+NOTE = "Note"  # the column that LaTeX sets as footnotes
+LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a line break, a bracket or a star would be read as its option
+    "]": "{]}",
+    "*": "{*}",
+    "α": r"$\alpha$",
+    "δ": r"$\delta$",
+    "λ": r"$\lambda$",
+    "τ": r"$\tau$",
+    "Δ": r"$\Delta$",
+}
+
+
+def text_of(cell: Any) -> str:
+    if pd.isna(cell):
+        return ""
+    return f"{cell:z.3f}" if isinstance(cell, float) else " ".join(str(cell).split())
+
+
+def in_latex(text: str) -> str:
+    return "".join(LATEX.get(letter, letter) for letter in text)
+
+
+def in_markdown(text: str) -> str:
+    r"""
+    >>> print(in_markdown("_a_b [c](d) <e> [1, 2]"))
+    \_a_b [c\](d) \<e> [1, 2]
+    """
+    return re.sub(r"[\\`*|<&$~]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def in_spreadsheet(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) else cell
+
+
+def cells_of(table: pd.DataFrame) -> list[list[str]]:
+    """The header and the rows."""
+    return [[text_of(cell) for cell in row] for row in [table.columns, *table.astype(object).to_numpy()]]
+
+
+def numeric(table: pd.DataFrame) -> list[bool]:
+    return [any(isinstance(cell, int | float | Estimate) and pd.notna(cell) for cell in table[name]) for name in table]
+
+
+def padded(table: pd.DataFrame, rows: list[list[str]]) -> list[list[str]]:
+    widths, right = [max(3, *map(len, column)) for column in zip(*rows)], numeric(table)
+    return [[f"{cell:{'<>'[side]}{width}}" for cell, width, side in zip(row, widths, right)] for row in rows]
+
+
+def to_plain(table: pd.DataFrame) -> str:
+    return "\n".join("  ".join(row).rstrip() for row in padded(table, cells_of(table)))
+
+
+def to_markdown(table: pd.DataFrame) -> str:
+    header, *rows = padded(table, [[in_markdown(cell) for cell in row] for row in cells_of(table)])
+    rule = ["-" * (len(cell) - 1) + "-:"[right] for cell, right in zip(header, numeric(table))]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """An estimate becomes three columns of numbers."""
+    columns: dict[str, list[Any]] = {}
+    for name, cells in table.items():
+        if any(isinstance(cell, Estimate) for cell in cells):
+            parts = zip(*(astuple(cell)[:3] if isinstance(cell, Estimate) else (cell, None, None) for cell in cells))
+            columns |= dict(zip([name, f"{name} low", f"{name} high"], map(list, parts)))
+        else:
+            columns[name] = list(cells)
+    safe = pd.DataFrame({name: map(in_spreadsheet, cells) for name, cells in columns.items()}, dtype=object)
+    return safe.rename(columns=in_spreadsheet).to_csv(index=False, lineterminator="\n")
+
+
+def to_latex(table: pd.DataFrame, name: str, caption: str) -> str:
+    notes = [text_of(note) for note in table.get(NOTE, [])]
+    table = table.drop(columns=NOTE, errors="ignore")
+    header, *rows = [[in_latex(cell) for cell in row] for row in cells_of(table)]
+    marks = {note: f"\\textsuperscript{{{mark}}}" for note, mark in zip(dict.fromkeys(filter(None, notes)), letters())}
+    for row, note in zip(rows, notes):
+        row[0] += marks.get(note, "")
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}",
+        r"\begin{table*}\centering\small",
+        f"\\caption{{{in_latex(caption)}}}\\label{{tab:{name}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        f"\\begin{{tabular}}{{{''.join('lr'[right] for right in numeric(table))}}}\\toprule",
+        " & ".join(header) + r" \\ \midrule",
+        *(" & ".join(row) + r" \\" for row in rows),
+        r"\bottomrule\end{tabular}}",
+        *(f"\\par{{\\raggedright\\scriptsize{mark} {in_latex(note)}\\par}}" for note, mark in marks.items()),
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def letters() -> Iterable[str]:
+    return (letter * count for count in range(1, 100) for letter in ascii_lowercase)
+
+
+class Exhibits:
+    """What an earlier run left in the folder goes first, so that nothing outdated passes for new."""
+
+    def __init__(self, out: str | Path, title: str) -> None:
+        self.out = settings.resolve(out)
+        for name in read_record(self.out / RECORD)["files"] if (self.out / RECORD).exists() else []:
+            (self.out / Path(name).name).unlink(missing_ok=True)
+        self.files: list[str] = []
+        self.sections: list[str] = []
+        self.printed: list[str] = []  # what Make shows in the terminal
+        self._add(f"# {title}")
+
+    def note(self, text: str) -> None:
+        self.printed.append(f"Note: {text}")
+        self._add(f"**Note:** {in_markdown(text_of(text))}")
+
+    def missing(self, name: str, cause: str) -> str:
+        self.printed.append(f"{name}: not drawn. {cause}")
+        self._add(f"## {name}\n\nNot drawn. {in_markdown(cause)}")
+        return self.printed[-1]
+
+    def figure(self, name: str, figure: Figure, caption: str) -> None:
+        for suffix, options in {"png": {"dpi": 200}, "pdf": {"dpi": 300, "metadata": {"CreationDate": None}}}.items():
+            with replacing(self.file(f"{name}.{suffix}")) as partial:
+                figure.savefig(partial, format=suffix, bbox_inches="tight", **options)  # type: ignore[arg-type]
+        self._add(f"## {name}\n\n{in_markdown(text_of(caption))}\n\n![{name}]({name}.png)")
+
+    def table(self, name: str, table: pd.DataFrame, caption: str, printed: bool = False) -> pd.DataFrame:
+        """Return it as text, for a notebook to show."""
+        caption = text_of(caption)
+        markdown = f"{in_markdown(caption)}\n\n{to_markdown(table)}"
+        for suffix, text in {"csv": to_csv(table), "md": markdown, "tex": to_latex(table, name, caption)}.items():
+            write_text(self.file(f"{name}.{suffix}"), text)
+        self.printed += [f"\n{caption}\n{to_plain(table)}"] if printed else []
+        self._add(f"## {name}\n\n{markdown.rstrip()}")
+        header, *rows = cells_of(table)
+        return pd.DataFrame(rows, columns=header)
+
+    def file(self, name: str) -> Path:
+        self.files.append(name)
+        return self.out / name
+
+    def _add(self, section: str) -> None:
+        self.sections.append(section)
+        write_text(self.out / INDEX, "\n\n".join(self.sections) + "\n")
+        write_record(self.out / RECORD, {"files": self.files, "printed": self.printed})
+
+
+def print_exhibits(out: Path) -> None:
+    print("\n".join(read_record(out / RECORD)["printed"]).strip("\n"))
+    print(f"\nEvery figure and table: {out / INDEX}")

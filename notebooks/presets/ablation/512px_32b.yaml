@@ -1,0 +1,3 @@
+# Table 3.
+extends: ablation/single_call
+longest_side: 512

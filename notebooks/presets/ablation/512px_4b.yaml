@@ -1,0 +1,3 @@
+# Table 3.
+extends: ablation/512px_32b
+model: Qwen/Qwen3-VL-4B-Instruct
