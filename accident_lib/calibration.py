@@ -22,7 +22,7 @@ TIME_TOLERANCE, POINT_TOLERANCE = np.array([1.0]), np.array([SIGMA_X, SIGMA_Y])
 ASCENT_STEPS = 6
 PRIOR_STEPS = 3
 TYPE_STEPS = 60
-UNBIASED_EXAMPLES = 10
+UNBIASED_EXAMPLES = 3
 NUDGE = 1e-4
 
 
@@ -46,25 +46,28 @@ def most_likely(log_likelihoods: Callable[[np.ndarray], np.ndarray], count: int)
     return values
 
 
-def usual_errors(claims: Claims, places: np.ndarray, truth: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-    """(runs, dimensions): the peak of each run's errors, which wild answers hardly move. Few labels count less."""
-    errors = (places - truth[:, None])[:, claims.is_answer].swapaxes(0, 1)
+def measured(trust: Trust, claims: Claims, errors: np.ndarray, tolerance: np.ndarray) -> Trust:
+    """Each run's own bias and sigma: the peak of its errors, which wild answers hardly move, and their spread."""
+    errors = errors[:, claims.is_answer].swapaxes(0, 1)  # (runs, clips, dimensions)
     counted = (claims.present * claims.sincerity)[:, claims.is_answer].T
-    peaks = Mixture(counted, errors, np.zeros_like(errors)).best(tolerance, starts=100)
-    labels = counted.sum(1, keepdims=True)
-    return peaks * labels / (labels + UNBIASED_EXAMPLES)
+    peak = Mixture(counted, errors, np.zeros_like(errors)).best(tolerance, starts=100)
+    gaps, sigma = errors - peak[:, None], trust.sigma
+    for _ in range(PRIOR_STEPS):
+        near = (counted * (np.abs(gaps) < 3 * np.minimum(sigma, tolerance)[:, None]).all(-1))[..., None]
+        sigma = np.sqrt(((near * gaps**2).sum(1) + trust.sigma**2) / (near.sum(1) + 1))
+    return replace(trust, bias=peak * near.sum(1) / (near.sum(1) + UNBIASED_EXAMPLES), sigma=sigma)
 
 
-def fit_trust(
-    trust: Trust, bias: np.ndarray, belief: Callable[[Trust], Belief], truth: np.ndarray, tolerance: np.ndarray
-) -> Trust:
-    """Each run's correction, error and bias, starting from the assumed ones and `bias`."""
+def fit_trust(trust: Trust, belief: Callable[[Trust], Belief], truth: np.ndarray, tolerance: np.ndarray) -> Trust:
+    """Each run's correction, sigma and bias in the company of the others, starting from `trust`."""
 
     def adjusted(values: np.ndarray) -> Trust:
         # The factors set what one standard deviation of the prior means for each.
         shift, slope, width, *move = values.reshape(-1, len(trust.sigma))
         correction, sigma = np.stack([2 * shift, slope / 2], axis=1), trust.sigma * np.exp(width / 2)[:, None]
-        return Trust(trust.assumed, correction, sigma, bias + np.transpose(move) * tolerance / 10, calibrated=True)
+        return Trust(
+            trust.assumed, correction, sigma, trust.bias + np.transpose(move) * tolerance / 10, calibrated=True
+        )
 
     def log_likelihoods(values: np.ndarray) -> np.ndarray:
         # Half the score's tolerance: errors well below it cost nothing, so they should not steer the fit.
@@ -105,11 +108,9 @@ def learn_from_labels(claims: Claims, untaught: Model, zero_shot: Model, labels:
         point_prior=fit_prior(zero_shot.point_prior, claims, points),
         type_prior=zero_shot.type_prior,
     )
-    bias = usual_errors(claims, claims.time, times, TIME_TOLERANCE)
-    time = fit_trust(model.time, bias, lambda trust: when(claims, replace(model, time=trust)), times, TIME_TOLERANCE)
+    alone = measured(model.time, claims, claims.time - times[:, None], TIME_TOLERANCE)
+    time = fit_trust(alone, lambda trust: when(claims, replace(model, time=trust)), times, TIME_TOLERANCE)
     saw = when(claims, replace(model, time=time)).right
-    bias = usual_errors(claims, claims.point, points, POINT_TOLERANCE)
-    point = fit_trust(
-        model.point, bias, lambda trust: where(claims, replace(model, point=trust), saw), points, POINT_TOLERANCE
-    )
+    alone = measured(model.point, claims, claims.point - points[:, None], POINT_TOLERANCE)
+    point = fit_trust(alone, lambda trust: where(claims, replace(model, point=trust), saw), points, POINT_TOLERANCE)
     return fit_types(claims, replace(model, time=time, point=point), saw, labels[["type"]].to_numpy(str) == TYPES)

@@ -38,7 +38,7 @@ class PlacePrior:
 
     def as_base(self) -> "PlacePrior":
         """The same prior, which further learning starts from."""
-        return replace(self, base=self.weights * LEARNED_EXAMPLES)
+        return replace(self, base=self.base + self.weights * LEARNED_EXAMPLES)
 
 
 def flat_time_prior(longest: float, first_width: float, growth: float, duration_pooling: float) -> PlacePrior:

@@ -101,7 +101,8 @@ def learn_from_several(claims: Claims, start: Model, rounds: int, least_lead: fl
     hold for points and types too. Three runs or more can tell each other's reliability on every question.
     """
     model, tied = learn_times(claims, start, rounds), len(start.type_weights) == 2
-    lead = logit(mean_by_run(claims, when(claims, model).right, claims.present & claims.is_answer))
+    answered = (claims.present & claims.is_answer) * claims.sincerity
+    lead = logit(mean_by_run(claims, when(claims, model).right, answered))
     if tied and np.ptp(lead) < least_lead:
         model, lead = learn_times(claims, start, rounds, tied), np.zeros(2)
     time, lead = when(claims, model), LEAD_GAIN * (lead - lead.mean())
