@@ -128,6 +128,7 @@ def run_chain(preset: str, overrides: list[Layer], out: Path) -> tuple[list[Step
         write_rules(steps, out)
         if stale := stale_steps(steps, out):
             withdraw(stale, out)
+            serving.require_servers(stale)
             run_with_servers(steps, out)
     return steps, stale
 
@@ -163,6 +164,8 @@ def remove_run(out: Path) -> None:
         for name in read_record(out / "run.json")["folders"]:
             if re.fullmatch(r"\w+", name) and (out / name).is_dir():
                 shutil.rmtree(out / name)
+        if (out / "report_files").is_dir():
+            shutil.rmtree(out / "report_files")
         table = out / SUBMISSION
         ours = ["run.json", "chain.mk", "score.json", "submission.previous.csv", "vllm.log", "report.html"]
         for file in (table, summary_file(table), trace_file(table), *(out / name for name in ours)):

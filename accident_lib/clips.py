@@ -1,7 +1,7 @@
 """A clip: a video with its name in the dataset, its metadata and a digest of its content."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ class Clip(Video):
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Clip":
-        return cls(**record | {"times": np.array(record["times"])})
+        return replace(cls(**record), times=np.array(record["times"]))
 
 
 def measure(file: str, file_stamp: list[Any]) -> dict[str, Any]:

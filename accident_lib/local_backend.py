@@ -32,8 +32,8 @@ def load_model(name: str) -> tuple[Any, Any, Any]:
     return processor, network.eval(), vocabulary
 
 
-def prepare(model: Model) -> None:
-    with hardware.using(load_model, model.name):
+def prepare(name: str) -> None:
+    with hardware.using(load_model, name):
         pass
 
 

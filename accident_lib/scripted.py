@@ -33,7 +33,9 @@ def completion(text: str) -> str:
 
 
 @contextmanager
-def scripted_server(script: Script = middling, models: Sequence[str] = (), key: str = "") -> Iterator[str]:
+def scripted_server(
+    script: Script = middling, models: Sequence[str] = (), key: str = "", port: int = 0
+) -> Iterator[str]:
     """Yield its ENDPOINT. With no `models` it answers for any."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -45,8 +47,11 @@ def scripted_server(script: Script = middling, models: Sequence[str] = (), key: 
             self.respond("/v1/chat/completions", lambda: script(json.loads(body)))
 
         def respond(self, path: str, answer: Callable[[], str | tuple[int, str]]) -> None:
-            if key and self.headers["Authorization"] != f"Bearer {key}":
-                result: str | tuple[int, str] = 401, f"wrong key: {self.headers['Authorization']}"
+            result: str | tuple[int, str]
+            if self.path == "/health":
+                result = 200, "ok"
+            elif key and self.headers["Authorization"] != f"Bearer {key}":
+                result = 401, f"wrong key: {self.headers['Authorization']}"
             else:
                 result = answer() if self.path == path else (404, "not found")
             status, text = (200, completion(result)) if isinstance(result, str) else result
@@ -63,7 +68,7 @@ def scripted_server(script: Script = middling, models: Sequence[str] = (), key: 
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
 
-    with Server(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", port), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/v1"

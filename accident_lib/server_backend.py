@@ -33,7 +33,7 @@ def explain(error: openai.APIError, url: object) -> RunError:
         fix = "Check `model`, and that ENDPOINT ends in /v1."
     else:
         fix = "Check ENDPOINT and the server, then run again: answered requests are kept."
-    return RunError(redacted(f"{url}: {redacted(error)[:300]}\n{fix}"))
+    return RunError(redacted(f"{url}: {status or ''} {redacted(error.body or error)[:300]}\n{fix}"))
 
 
 def listed_models(client: openai.OpenAI) -> list[str] | None:
@@ -64,12 +64,13 @@ def connect(name: str, endpoints: str, key: str) -> tuple[openai.OpenAI, threadi
         if listed is None or name in listed:
             return client, threading.Semaphore(settings.concurrency())
         offered += listed
-    raise RunError(redacted(f"ENDPOINT serves {some(offered)}, not {name}. Set `model` in PARAMS, or add a server."))
+    fix = "Set `model` in PARAMS, or add a server to ENDPOINT."
+    raise NoServerError(redacted(f"ENDPOINT serves {some(offered)}, not {name}. {fix}"))
 
 
-def prepare(model: Model) -> tuple[openai.OpenAI, threading.Semaphore]:
+def prepare(name: str) -> tuple[openai.OpenAI, threading.Semaphore]:
     with connecting:
-        return connect(model.name, settings.variable("ENDPOINT"), settings.variable("OPENAI_API_KEY", "none"))
+        return connect(name, settings.variable("ENDPOINT"), settings.variable("OPENAI_API_KEY", "none"))
 
 
 def request_body(model: Model, parts: list[str | bytes], schema: Schema) -> dict[str, Any]:
@@ -114,7 +115,7 @@ def read_completion(body: bytes) -> dict[str, Any] | None:
 
 def generate(model: Model, parts: list[str | bytes], schema: Schema) -> dict[str, Any]:
     """The client retries 429s, 5xx, time-outs and dropped connections with back-off."""
-    client, slots = prepare(model)
+    client, slots = prepare(model.name)
     for attempt in range(JUNK_ATTEMPTS):
         time.sleep(attempt)
         try:
@@ -122,7 +123,7 @@ def generate(model: Model, parts: list[str | bytes], schema: Schema) -> dict[str
                 body = client.post("/chat/completions", body=request_body(model, parts, schema), cast_to=bytes)
         except openai.APIError as error:
             if getattr(error, "status_code", None) in (400, 413, 422):
-                raise ClipError(f"the server refused the request: {redacted(error)[:200]}") from None
+                raise ClipError(f"the server refused the request: {redacted(error.body or error)[:200]}") from None
             raise explain(error, client.base_url) from None
         if reply := read_completion(body):
             return reply

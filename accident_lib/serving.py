@@ -1,6 +1,7 @@
 """Starting and stopping vLLM, which lives in an environment of its own because it pins torch."""
 
 import json
+import math
 import os
 import secrets
 import shutil
@@ -18,19 +19,39 @@ from accident_lib import settings
 from accident_lib.errors import RunError
 from accident_lib.lifetime import tethered
 from accident_lib.presets import Step
+from accident_lib.vlm import has_answered
 
 VLLM = "vllm==0.36.0"  # `make test-vllm` checks our arguments against this release
 START_SECONDS = 4 * 3600  # the first start downloads the weights
 
 
-def require_gpu(model: str) -> None:
-    if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
+def require_gpus(step: Step) -> None:
+    listing = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+    found = sum(line.startswith("GPU") for line in (listing or "").splitlines())
+    needed = math.prod(step.serve.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline", "data"))
+    model = step.parameters["model"]
+    if not found:
         raise RunError(
             f"{model} needs an NVIDIA GPU or a server, and this machine has no GPU and no ENDPOINT. Instead:\n"
             "  ENDPOINT=http://host:8000/v1   use an OpenAI-compatible server that has the model\n"
             "  PRESET=motion                  needs only a CPU\n"
-            "  PRESET=kaggle                  runs a small model in-process"
+            "  make demo                      runs every stage on small models"
         )
+    if found < needed:
+        raise RunError(f"{model} is set to use {needed} GPUs, and this machine has {found}. Change `serve` in PARAMS.")
+
+
+def require_servers(steps: list[Step]) -> None:
+    """Refuse now what is sure to fail after hours of earlier stages."""
+    for step in steps:
+        if step.parameters.get("backend") != "server" or has_answered(step.parameters["model"]):
+            continue
+        if settings.variable("ENDPOINT"):
+            from accident_lib.server_backend import prepare
+
+            prepare(step.parameters["model"])
+        else:
+            require_gpus(step)
 
 
 def install_vllm() -> Path:
@@ -79,7 +100,7 @@ def healthy(port: int) -> bool:
 def vllm_server(step: Step, log: Path, private: bool = True) -> Iterator[dict[str, str]]:
     """Serve a step's model on loopback, and yield the environment that reaches it. A private server has its own key."""
     model = step.parameters["model"]
-    require_gpu(model)
+    require_gpus(step)
     programs, port = install_vllm(), step.serve.get("port") or free_port()
     key = secrets.token_hex(16) if private else settings.variable("OPENAI_API_KEY")
     command = [str(programs / "vllm"), *serve_arguments(model, step.parameters["context_tokens"], port, step.serve)]

@@ -131,7 +131,7 @@ def read_answers(file: str | Path) -> pd.DataFrame:
 
 def rows_for(table: pd.DataFrame, keys: Iterable[str], name: object) -> pd.DataFrame:
     """A join by path that is complete, or fails."""
-    keys = pd.Index(keys)
-    if len(missing := keys[~keys.isin(table.index)]):
-        raise RunError(f"{name} has no row for {len(missing)} of {len(keys)} clips: {some(missing)}")
-    return table.loc[keys]
+    wanted = pd.Index(keys)
+    if len(missing := wanted[~wanted.isin(table.index)]):
+        raise RunError(f"{name} has no row for {len(missing)} of {len(wanted)} clips: {some(missing)}")
+    return table.loc[wanted]

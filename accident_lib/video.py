@@ -57,6 +57,7 @@ class Frame:
 
     def grey(self, size: Size, antialias: bool = True) -> np.ndarray:
         """(height, width) uint8, full range. Without `antialias` the resize is plain bilinear."""
+        luma: np.ndarray
         direct = self.raw.format.name in PLAIN_LUMA
         if direct:
             plane = self.raw.planes[0]

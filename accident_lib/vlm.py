@@ -86,6 +86,11 @@ def reply_key(model: Model, clip: Clip, shots: Shots, prompt: str, schema: Schem
     return hashlib.sha256(json.dumps(request).encode()).hexdigest()
 
 
+def has_answered(name: str) -> bool:
+    """Whether the cache holds any reply of this model. If not, a run is sure to need it."""
+    return bool(store("replies").get(f"model {name}"))
+
+
 class Interview:
     """Independent questions to a model about one clip, and their record for the trace."""
 
@@ -118,12 +123,15 @@ class Interview:
 
     def _generate(self, shots: Shots, prompt: str, schema: Schema) -> dict[str, Any]:
         backend = import_module(f"accident_lib.{BACKENDS[self.model.backend]}")
-        backend.prepare(self.model)  # before decoding, so that a missing model is reported at once
+        backend.prepare(self.model.name)  # before decoding, so that a missing model is reported at once
         parts: list[str | bytes] = []
         for index, jpeg in zip(shots.indices, self.album.jpegs(shots)):
             # Frames first and the question last, for prefix caching. Text between images stops llama.cpp merging them.
             parts += [f"\n{time_label(self.clip.times[index])} " if shots.times == "captions" else "\n", jpeg]
-        return backend.generate(self.model, [*parts, f"\n{prompt}"], schema)
+        reply = backend.generate(self.model, [*parts, f"\n{prompt}"], schema)
+        if not has_answered(self.model.name):
+            store("replies").put(f"model {self.model.name}", True)
+        return reply
 
 
 def show_exchanges(clip: Clip, answer: Answer, frames: int = 8, requests: int = 12) -> None:
