@@ -1,17 +1,20 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from accident_lib.scenes import draw_demo
 
 REPO = Path(__file__).parents[1]
 OUR_VARIABLES = "PRESET DATA SPLIT OUT LIMIT PARAMS ENDPOINT RAY_ADDRESS OPENAI_API_KEY CALIBRATE MAKEFLAGS MAKELEVEL"
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 
@@ -21,6 +24,16 @@ def own_environment(tmp_path, monkeypatch):
     for name in OUR_VARIABLES.split():
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """A copy of the project that a test may edit."""
+    copy = tmp_path / "project"
+    for name in ("accident_lib", "notebooks"):
+        shutil.copytree(REPO / name, copy / name)
+    shutil.copy(REPO / "Makefile", copy)
+    return copy
 
 
 def make_command(target, **variables):

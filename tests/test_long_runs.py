@@ -1,0 +1,177 @@
+"""Interruptions, and the processes that we start."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import pytest
+from conftest import REPO, make, make_command
+from footage import competition, images_of, recording, run_stages, worked_example
+
+from accident_lib.files import write_text
+from accident_lib.scripted import scripted_server
+
+
+def survivors(processes):
+    deadline = time.monotonic() + 30
+    while (
+        alive := [each for each in processes if each.is_running() and each.status() != "zombie"]
+    ) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return alive
+
+
+def test_interrupted_runs_lose_nothing_and_leave_nothing(tmp_path):
+    """Each interruption comes while the server stalls, after it has answered one more request."""
+    data, answered, allowance = competition(tmp_path / "data", ["highway"] * 4, 8), Counter(), [0]
+    stalled, over = threading.Event(), threading.Event()
+
+    def script(body):
+        if allowance[0] == 0:
+            stalled.set()
+            over.wait()
+            return 0, ""
+        allowance[0] -= 1
+        answered[json.dumps(body)] += 1
+        return worked_example(body)
+
+    (tmp_path / "p.yaml").write_text("chain: [stage1_scan]")
+    with scripted_server(script) as endpoint:
+        variables = {
+            "PRESET": "vlm",
+            "DATA": data,
+            "OUT": tmp_path / "out",
+            "ENDPOINT": endpoint,
+            "CONCURRENCY": 1,
+            "PARAMS": tmp_path / "p.yaml",
+        }
+        for send, sign in ((os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL), (os.killpg, signal.SIGKILL)):
+            allowance[0], _ = 1, stalled.clear()
+            run = psutil.Popen(make_command("submission", **variables), cwd=REPO, start_new_session=True)
+            assert stalled.wait(120)
+            assert "Another run is writing" in make("submission", fails=True, **variables)
+            family = [run, *run.children(recursive=True)]
+            send(run.pid, sign)
+            assert run.wait(60) and not survivors(family)
+            assert not list((tmp_path / "out").glob("*submission.csv")) and not list(
+                (tmp_path / "out").glob("20_*/*.csv")
+            )
+        over.set()
+        allowance[0] = 99
+        make("submission", **variables)
+    assert list(answered.values()) == [1] * 4
+    assert (tmp_path / "out/submission.csv").read_text().count(",5.0,0.6,0.4,t-bone\n") == 4
+
+
+def test_two_runs_share_a_cache(tmp_path):
+    data, bodies = competition(tmp_path / "data", ["highway"] * 6, 8), []
+    (tmp_path / "p.yaml").write_text("chain: [stage1_scan]")
+    with scripted_server(recording(worked_example, bodies)) as endpoint:
+        variables = {"PRESET": "vlm", "DATA": data, "ENDPOINT": endpoint, "PARAMS": tmp_path / "p.yaml"}
+        runs = [
+            subprocess.Popen(make_command("submission", OUT=tmp_path / name, **variables), cwd=REPO) for name in "ab"
+        ]
+        assert [run.wait() for run in runs] == [0, 0]
+    assert (tmp_path / "a/submission.csv").read_text() == (tmp_path / "b/submission.csv").read_text()
+    assert len({len(images_of(body)) for body in bodies}) > 1
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
+    file = tmp_path / "submission.csv"
+    write_text(file, "old")
+    (tmp_path / f".submission.csv.{os.getpid()}.partial").symlink_to("/dev/full")
+    with pytest.raises(OSError, match="No space"):
+        write_text(file, "new")
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("submission.csv", "old")]
+
+
+STAND_IN = """#!{python}
+import os, sys, threading
+from accident_lib.scripted import middling, scripted_server
+with open({log!r}, "a") as log:
+    print(os.getpid(), sys.argv[2], file=log)
+script = (lambda body: "no idea") if "235B" in sys.argv[2] else middling
+with scripted_server(script, [sys.argv[2]], os.environ["VLLM_API_KEY"], int(sys.argv[sys.argv.index("--port") + 1])):
+    threading.Event().wait()
+"""
+
+
+def test_make_starts_a_server_for_each_model_and_stops_it_on_failure_too(tmp_path, monkeypatch):
+    programs, log = tmp_path / "vllm/bin", tmp_path / "started"
+    programs.mkdir(parents=True)
+
+    def install(name, text):
+        (programs / name).write_text(text)
+        (programs / name).chmod(0o755)
+
+    monkeypatch.setenv("VLLM_VENV", str(programs.parent))
+    monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
+    (tmp_path / "p.yaml").write_text("chain: [stage1_scan, ensemble]\nsecond: {chain: [stage1_scan]}")
+    variables = {
+        "PRESET": "winner",
+        "DATA": competition(tmp_path / "data", ["highway"], 2),
+        "OUT": tmp_path / "out",
+        "PARAMS": tmp_path / "p.yaml",
+    }
+
+    install("nvidia-smi", "#!/bin/sh\nexit 9")
+    assert "no GPU and no ENDPOINT" in make("submission", fails=True, **variables)
+    assert not (programs / "python").exists()
+
+    install("nvidia-smi", "#!/bin/sh\necho GPU 0")
+    assert "set to use 8 GPUs" in make("submission", fails=True, **variables)
+    assert not (tmp_path / "out/00_data/predictions.csv").exists()
+
+    install("nvidia-smi", "#!/bin/sh\nseq -f 'GPU %g' 8")
+    install("vllm", STAND_IN.format(python=sys.executable, log=str(log)))
+    assert "second_20_stage1_scan failed: 1 of 1 clips fell back" in make("submission", fails=True, **variables)
+    started = [line.split() for line in log.read_text().splitlines()]
+    assert [model.split("-")[2] for _, model in started] == ["32B", "235B"]
+    assert not any(psutil.pid_exists(int(pid)) for pid, _ in started)
+
+
+RAY_RUN = """
+import os, pathlib, sys, threading, psutil, ray
+from footage import run_stages
+
+def kill_a_busy_worker():
+    while not killed:
+        for child in psutil.Process().children(recursive=True):
+            try:
+                busy = child.cmdline()[0].startswith("ray::") and ".mp4" in str(child.open_files())
+            except (psutil.Error, IndexError):
+                continue
+            if busy:
+                child.kill()
+                killed.append(child.pid)
+                break
+
+killed = []
+os.environ["RAY_ADDRESS"] = ray.init(num_cpus=2, include_dashboard=False).address_info["address"]
+threading.Thread(target=kill_a_busy_worker, daemon=True).start()
+run_stages(sys.argv[1], pathlib.Path(sys.argv[2]), ["motion"])
+assert killed
+"""
+
+
+def test_ray_gives_the_same_predictions_when_a_worker_is_killed(drawn, tmp_path):
+    run_stages(drawn, tmp_path / "local", ["motion"])
+    own = {"CACHE": str(tmp_path / "other"), "PYTHONPATH": str(REPO / "tests"), "RAY_USAGE_STATS_ENABLED": "0"}
+    subprocess.run(
+        [sys.executable, "-c", RAY_RUN, drawn, tmp_path / "ray"],
+        cwd=REPO,
+        env=os.environ | own,
+        check=True,
+        timeout=300,
+    )
+    assert (tmp_path / "ray/motion/predictions.csv").read_text() == (
+        tmp_path / "local/motion/predictions.csv"
+    ).read_text()
