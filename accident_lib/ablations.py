@@ -17,7 +17,7 @@ from accident_lib.errors import RunError, unknown
 from accident_lib.execute import FAILURE
 from accident_lib.exhibits import Exhibits, print_exhibits
 from accident_lib.presets import STRUCTURE, Layer, Step, notebooks, plan, preset_files
-from accident_lib.results import ONLY_WIRING, TABLES, Row, Table, command_for, matched, measured, row_name
+from accident_lib.results import ONLY_WIRING, TABLES, Row, Table, changes_note, command_for, matched, measured, row_name
 from accident_lib.runs import Run, find_labels, load_runs
 
 # Each parameter: its symbol, the preset that it is varied in, and the values to try beside that preset's own.
@@ -86,11 +86,10 @@ def served(steps: Sequence[Step]) -> list[Step]:
     return [step for step in steps if step.parameters.get("backend") == "server"]
 
 
-def server_order(steps: Sequence[Step]) -> tuple[int, list[str], int]:
-    """Rows of one model are neighbours, the longest context first. Those of two then find their replies cached."""
-    models = sorted({step.parameters["model"] for step in served(steps)}, reverse=True)
-    context = max((step.parameters["context_tokens"] for step in served(steps)), default=0)
-    return len(models), models, -context
+def server_order(steps: Sequence[Step]) -> tuple[int, list[str]]:
+    """Rows of one model are neighbours. Those of two models come last, and find their replies in the cache."""
+    models = sorted({step.parameters["model"] for step in served(steps)})
+    return len(models), models
 
 
 @contextmanager
@@ -114,19 +113,23 @@ class SharedServer(ExitStack):
         self.reach = {"ENDPOINT": NO_SERVER}
         self.failures: dict[str, RunError] = {}
 
+    def has_model_of(self, step: Step) -> bool:
+        return self.step is not None and self.step.parameters["model"] == step.parameters["model"]
+
     def serves(self, step: Step) -> bool:
-        return (
-            self.step is not None
-            and (self.step.parameters["model"], self.step.serve) == (step.parameters["model"], step.serve)
-            and self.step.parameters["context_tokens"] >= step.parameters["context_tokens"]
-        )
+        if self.step is None or not self.has_model_of(step) or self.step.serve != step.serve:
+            return False
+        return self.step.parameters["context_tokens"] >= step.parameters["context_tokens"]
+
+    def stop(self) -> None:
+        self.close()
+        self.step, self.reach = None, {"ENDPOINT": NO_SERVER}
 
     def switch(self, step: Step) -> None:
         wanted = repr((step.parameters["model"], step.parameters["context_tokens"], step.serve))
         if wanted in self.failures:
             raise self.failures[wanted]
-        self.close()
-        self.step, self.reach = None, {"ENDPOINT": NO_SERVER}
+        self.stop()
         try:
             self.step, self.reach = step, self.enter_context(serving.vllm_server(step, self.log))
         except RunError as error:
@@ -134,27 +137,24 @@ class SharedServer(ExitStack):
             raise
 
     def run(self, preset: str, layers: list[Layer], out: Path) -> None:
-        """A step whose model is not the running one stops at its first miss, and goes on after the switch."""
-        steps = plan(preset, layers, out)
-        for attempts_left in reversed(range(len(steps))):
-            fits = all(
-                self.serves(step)
-                for step in served(steps)
-                if self.step and step.parameters["model"] == self.step.parameters["model"]
-            )
+        """A step that the server cannot answer stops at its first cache miss, and goes on after a switch."""
+        steps = served(plan(preset, layers, out))
+        if any(self.has_model_of(step) and not self.serves(step) for step in steps):
+            self.stop()  # it would take these requests, and refuse the long ones
+        for switches_left in reversed(range(len(steps) + 1)):
             try:
-                with environment(self.reach if fits else {"ENDPOINT": NO_SERVER}):
+                with environment(self.reach):
                     run_chain(preset, layers, out)
                 return
             except RunError:
-                stopped = [step for step in served(steps) if (out / step.name / FAILURE).exists()]
-                if not stopped or not attempts_left or (fits and self.serves(stopped[0])):
+                stopped = [step for step in steps if (out / step.name / FAILURE).exists()]
+                if not stopped or not switches_left or self.serves(stopped[0]):
                     raise
             self.switch(stopped[0])
 
 
 def cause_of(error: RunError) -> str:
-    """Its first line, which names the cause; the rest is advice for a single run."""
+    """Its first line. The rest is advice for a single run, or the place of the failed notebook."""
     return str(error).splitlines()[0].removesuffix(" Instead:").rstrip(".:") + "."
 
 
@@ -172,7 +172,7 @@ def run_jobs(jobs: Sequence[Job], layers: dict[str, list[Layer]], out: Path) -> 
                 run(job.preset, layers[job.name], out / job.name)
             except RunError as error:
                 causes[job.name] = cause_of(error)
-                print(f"Not run: {error if 'Instead:' not in str(error) else causes[job.name]}", flush=True)
+                print(f"Not run: {causes[job.name]}", flush=True)
     return causes
 
 
@@ -183,7 +183,8 @@ def sweep_table(parameter: str, runs: dict[str, Run], causes: dict[str, str], da
         run = runs.get(job.name)
         steps = run.steps.values() if run else plan(job.preset, [dict(job.change)], Path())
         value = [step.parameters[parameter] for step in steps if parameter in step.parameters][0]
-        note = "" if run else f"{causes.get(job.name, '')} Run: {command_for(parameter, data)}".strip()
+        missing = f"{causes.get(job.name, '')} Run: {command_for(parameter, data)}".strip()
+        note = changes_note(run, besides=parameter) if run else missing
         label = f"{SWEEPS[parameter][0]} = {value:g}"
         rows.setdefault(value, Row(label, "" if job.change else job.preset, run=run, note=note))
     preset = SWEEPS[parameter][1]
@@ -197,12 +198,8 @@ def write_tables(jobs: Sequence[Job], runs: dict[str, Run], causes: dict[str, st
     exhibits, asked = Exhibits(out, "Ablation"), {job.name for job in jobs}
     plain = {job.name: job for job in jobs_named(list(preset_files()))}
     by_preset = {plain[name].preset: cause for name, cause in causes.items() if name in plain}
-    listed = {row.preset for table in TABLES.values() for row in table.rows} | {each[1] for each in SWEEPS.values()}
-    others = [
-        Row(job.name, job.preset, run=run if (run := runs.get(job.name)) and not run.wiring_check else None)
-        for job in jobs
-        if job.preset not in listed
-    ]
+    listed = {row.preset for table in TABLES.values() for row in table.rows}
+    others = [Row(job.name, job.preset) for job in jobs if job.preset not in listed and not job.change]
     for name, table in TABLES.items():
         table = replace(table, rows=table.rows + others) if name == "methods" else table
         filled = matched(table, [run for folder, run in runs.items() if folder in plain], by_preset, data)

@@ -69,7 +69,7 @@ def draw_groups(ax: Axes, rows: pd.DataFrame) -> None:
     for number, (name, scores) in enumerate(runs):
         places = np.arange(len(groups)) + 0.7 * ((number + 0.5) / len(runs) - 0.5)
         errors = np.hstack([reach(each) for each in scores])
-        style = dot(number) | {"markersize": 4, "linestyle": "", "elinewidth": 0.9, "clip_on": False}
+        style: dict[str, Any] = dot(number) | {"markersize": 4, "linestyle": "", "elinewidth": 0.9, "clip_on": False}
         ax.errorbar([each.value for each in scores], places, xerr=errors, label=name, **style)
     labels = [fill(f"{group} ({clips})", 20) for group, clips in zip(groups["Group"], groups["Clips"])]
     ax.set_yticks(range(len(groups)), labels, linespacing=0.9)

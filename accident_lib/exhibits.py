@@ -1,8 +1,8 @@
 """A folder of figures (PDF, PNG) and tables (CSV, Markdown, LaTeX), with an index that shows them all."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import astuple
+from itertools import count
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
@@ -15,7 +15,8 @@ from accident_lib.comparison import Estimate
 from accident_lib.files import read_record, replacing, write_record, write_text
 
 INDEX, RECORD = "index.md", "exhibits.json"
-NOTE = "Note"  # the column that LaTeX sets as footnotes
+PUBLISHED = "Published"
+NOTE = "Note"  # the column that LaTeX and the terminal show as footnotes
 LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -70,8 +71,21 @@ def padded(table: pd.DataFrame, rows: list[list[str]]) -> list[list[str]]:
     return [[f"{cell:{'<>'[side]}{width}}" for cell, width, side in zip(row, widths, right)] for row in rows]
 
 
+def with_footnotes(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str], dict[str, str]]:
+    """The table without its notes, each row's mark, and the note of each mark."""
+    notes = [text_of(note) for note in table.get(NOTE, [""] * len(table))]
+    letters = (letter * length for length in count(1) for letter in ascii_lowercase)
+    marks = dict(zip(dict.fromkeys(filter(None, notes)), letters))
+    rest = table.drop(columns=NOTE, errors="ignore")
+    return rest, [marks.get(note, "") for note in notes], {mark: note for note, mark in marks.items()}
+
+
 def to_plain(table: pd.DataFrame) -> str:
-    return "\n".join("  ".join(row).rstrip() for row in padded(table, cells_of(table)))
+    table, marks, notes = with_footnotes(table)
+    header, *rows = cells_of(table)
+    rows = [[f"{row[0]} ({mark})" if mark else row[0], *row[1:]] for row, mark in zip(rows, marks)]
+    lines = ["  ".join(row).rstrip() for row in padded(table, [header, *rows])]
+    return "\n".join([*lines, *(f"({mark}) {note}" for mark, note in notes.items())])
 
 
 def to_markdown(table: pd.DataFrame) -> str:
@@ -93,30 +107,35 @@ def to_csv(table: pd.DataFrame) -> str:
     return safe.rename(columns=in_spreadsheet).to_csv(index=False, lineterminator="\n")
 
 
+def latex_header(names: list[str]) -> list[str]:
+    """Several "Published …" columns share that word, above a rule."""
+    grouped = [number for number, name in enumerate(names) if name.startswith(PUBLISHED)]
+    if len(grouped) < 2:
+        return [" & ".join(names) + r" \\ \midrule"]
+    first, last = grouped[0], grouped[-1]
+    short = [name.removeprefix(PUBLISHED).strip() or "score" for name in names]
+    span = f"\\multicolumn{{{len(grouped)}}}{{c}}{{{PUBLISHED}}} \\\\ \\cmidrule(lr){{{first + 1}-{last + 1}}}"
+    return ["& " * first + span, " & ".join(short) + r" \\ \midrule"]
+
+
 def to_latex(table: pd.DataFrame, name: str, caption: str) -> str:
-    notes = [text_of(note) for note in table.get(NOTE, [])]
-    table = table.drop(columns=NOTE, errors="ignore")
+    table, marks, notes = with_footnotes(table)
     header, *rows = [[in_latex(cell) for cell in row] for row in cells_of(table)]
-    marks = {note: f"\\textsuperscript{{{mark}}}" for note, mark in zip(dict.fromkeys(filter(None, notes)), letters())}
-    for row, note in zip(rows, notes):
-        row[0] += marks.get(note, "")
+    for row, mark in zip(rows, marks):
+        row[0] += f"\\textsuperscript{{{mark}}}" if mark else ""
     lines = [
-        r"% Needs \usepackage{booktabs,graphicx}",
+        r"% Needs \usepackage{booktabs,graphicx} and \usepackage[T1]{fontenc}",
         r"\begin{table*}\centering\small",
-        f"\\caption{{{in_latex(caption)}}}\\label{{tab:{name}}}",
+        f"\\caption{{{in_latex(caption)}}}\\label{{tab:{name}}}\\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         f"\\begin{{tabular}}{{{''.join('lr'[right] for right in numeric(table))}}}\\toprule",
-        " & ".join(header) + r" \\ \midrule",
+        *latex_header(header),
         *(" & ".join(row) + r" \\" for row in rows),
-        r"\bottomrule\end{tabular}}",
-        *(f"\\par{{\\raggedright\\scriptsize{mark} {in_latex(note)}\\par}}" for note, mark in marks.items()),
+        r"\bottomrule\end{tabular}}\par\smallskip",
+        *(f"{{\\raggedright\\scriptsize$^\\mathrm{{{mark}}}$ {in_latex(note)}\\par}}" for mark, note in notes.items()),
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
-
-
-def letters() -> Iterable[str]:
-    return (letter * count for count in range(1, 100) for letter in ascii_lowercase)
 
 
 class Exhibits:

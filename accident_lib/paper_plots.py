@@ -163,10 +163,11 @@ def show_result(video: Video, answer: Answer, label: Mapping[str, Any] | None, g
     axes["b"].set_title(f"{answer.type} at {answer.time:.2f} s", fontweight="bold")
     draw_ring(axes["b"], answer.x, answer.y)
     draw_timeline(axes["t"], video.duration, answer, label)
-    handles = [Line2D([], [], linestyle="", label="answer", **RING | {"markersize": 9})]
+    key: dict[str, Any] = RING | {"markersize": 9, "linestyle": ""}
+    handles = [Line2D([], [], label="answer", **key)]
     if label and (box := box_of(label)):
         draw_box(axes["b"], box)
-        square: dict[str, Any] = RING | {"marker": "s", "markersize": 9, "color": YELLOW}
-        handles.append(Line2D([], [], linestyle="", label=f"true box ({label['type']})", **square))
+        square: dict[str, Any] = key | {"marker": "s", "color": YELLOW}
+        handles.append(Line2D([], [], label=f"true box ({label['type']})", **square))
     figure.legend(handles=handles + axes["t"].get_legend_handles_labels()[0], loc="outside lower center", ncols=4)
     return figure

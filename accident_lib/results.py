@@ -119,7 +119,7 @@ def command_for(name: str, data: str) -> str:
     return f"make ablation DATA={data} PRESET={row_name(name)}"
 
 
-def changes_note(run: Run) -> str:
+def changes_note(run: Run, besides: str = "") -> str:
     """How a run differs from its preset, other than in its clips."""
     planned = {step.name: step.parameters for step in plan(run.preset, [], run.file.parent)[1:-1]}
     found = [f"no {name}" for name in planned if name not in run.steps and run.file.parent == run.home]
@@ -127,17 +127,18 @@ def changes_note(run: Run) -> str:
         if name not in planned:
             found.append(name)
         for key, value in planned.get(name, {}).items():
-            if key not in WIRING | {"example"} and step.parameters.get(key, value) != value:
+            if key not in WIRING | {"example", besides} and step.parameters.get(key, value) != value:
                 found.append(f"{key}={step.parameters[key]!s:.50}")
     return f"Changed from the preset: {some(dict.fromkeys(found))}." if found else ""
 
 
 def run_for(row: Row, runs: Sequence[Run]) -> Run | None:
-    """The first whole run of the row's preset, or else the row's step in a run that passes through it."""
+    """A run of the row's preset, or the row's step in a longer run. One that keeps to its preset comes first."""
     whole = [run for run in runs if run.file.parent == run.home]
     own = [run for run in whole if run.preset.removeprefix("demo/") == row.preset]
     longer = [run for run in whole if row.step == GUESS or run.preset.removeprefix("demo/") == "winner"]
-    return next(iter(own + [run.steps[row.step] for run in longer if row.step in run.steps]), None)
+    found = own + [run.steps[row.step] for run in longer if row.step in run.steps]
+    return next((run for run in found if not changes_note(run)), found[0] if found else None)
 
 
 def matched(
@@ -150,8 +151,8 @@ def matched(
         real = on_same_clips(real, max(usable, key=lambda run: len(run.table)))
     rows = []
     for row in table.rows:
-        if run := row.run or run_for(row, real if usable else []):
-            rows.append(replace(row, run=run, note=changes_note(run) if run.home else ""))
+        if run := run_for(row, real if usable else []):
+            rows.append(replace(row, run=run, note=changes_note(run)))
         elif row.preset:
             wiring = run_for(row, [run for run in runs if run.wiring_check])
             cause = (causes or {}).get(row.preset) or (ONLY_WIRING if wiring else "")
@@ -159,6 +160,15 @@ def matched(
         else:
             rows.append(replace(row, note="" if row.step else "Not a system of this project."))
     return replace(table, rows=rows)
+
+
+def with_others(table: Table, runs: Sequence[Run]) -> Table:
+    """Add what no table has a row for: other people's files, and our other presets or stages on the table's clips."""
+    listed = {row.preset for each in TABLES.values() for row in each.rows}
+    others = [run for run in runs if not run.wiring_check and (run.file.parent != run.home or run.preset not in listed)]
+    like = next((row.run for row in table.rows if row.run), others[0] if others else None)
+    fitting = [run for run in others if not run.summary or (like and on_same_clips([run], like))]
+    return replace(table, rows=[*table.rows, *(Row(run.name, run=run) for run in fitting)])
 
 
 def clips_of(run: Run, count: int) -> str:
@@ -211,7 +221,7 @@ def notes_of(row: Row, comparison: Comparison | None) -> list[str]:
     fell_back = sum(answer.status != "ok" for answer in row.run.answers.values())
     notes = [
         row.note,
-        f"Calibrated on {len(row.run.fitted)} other clips." if row.run.fitted else "",
+        f"Calibrated on {len(row.run.fitted)} clips, which are left out." if row.run.fitted else "",
         f"{fell_back} of {len(row.run.table)} clips fell back." if fell_back else "",
         "" if comparison else "Give LABELS, or use make submit.",
     ]

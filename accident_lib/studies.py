@@ -17,6 +17,8 @@ from accident_lib.runs import find_labels, find_metadata, finished_runs, load_ru
 from accident_lib.tables import join_key
 from accident_lib.workers import for_each
 
+MOST_NEIGHBOURS = 6  # an ablation leaves more runs than a figure has room for
+
 
 def named_runs() -> list[Path]:
     """RUNS or PRED, or else the run of PRESET."""
@@ -27,9 +29,10 @@ def named_runs() -> list[Path]:
 
 
 def newest_run() -> Path:
+    """A wiring check only if there is nothing else."""
     if not (found := finished_runs()):
         raise RunError("outputs/ holds no finished run. Run `make demo`, or give RUNS: a run's folder or a CSV file.")
-    return found[0]
+    return next((run.file.parent for run in load_runs(found) if not run.wiring_check), found[0])
 
 
 def given_dataset() -> Dataset | None:
@@ -77,7 +80,7 @@ def analysis() -> None:
     if not places:
         newest = newest_run()
         runs = load_runs([newest, *(folder for folder in finished_runs() if folder.parent == newest.parent)])
-        places = sorted(run.file.parent for run in on_same_clips(runs, runs[0]))
+        places = sorted(run.file.parent for run in on_same_clips(runs, runs[0])[:MOST_NEIGHBOURS])
     parameters = {
         "runs": [str(run.file) for run in load_runs(places)],
         "labels": str(settings.variable("LABELS") or (dataset and dataset.labels_file()) or ""),

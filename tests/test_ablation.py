@@ -1,0 +1,104 @@
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import make
+from test_analysis import finished, labelled
+
+from accident_lib import serving
+from accident_lib.ablations import SWEEPS, USUAL, ablation, jobs_named, layers_by_job, server_order, write_tables
+from accident_lib.errors import RunError
+from accident_lib.presets import plan
+from accident_lib.results import TABLES
+from accident_lib.runs import load_runs
+from accident_lib.scripted import scripted_server
+
+
+def settings_of(preset):
+    steps = plan(preset, [], Path())[1:-1]
+    return {
+        (step.name, name): value for step in steps for name, value in step.parameters.items() if "source" not in name
+    }
+
+
+def test_one_server_compares_focus_with_vlm_and_a_row_that_cannot_run_stops_nothing(
+    drawn, tmp_path, monkeypatch, capsys
+):
+    started = []
+
+    @contextmanager
+    def one_gpu(step, log):
+        started.append(step.parameters["model"])
+        if "235B" in started[-1]:
+            raise RunError("vLLM did not start.")
+        with scripted_server(models=started[-1:]) as endpoint:
+            yield {"ENDPOINT": endpoint}
+
+    monkeypatch.setattr(serving, "vllm_server", one_gpu)
+    for name, value in {"DATA": drawn, "LIMIT": 1, "OUT": tmp_path, "PRESET": "235b vlm focus"}.items():
+        monkeypatch.setenv(name, str(value))
+
+    ablation()
+
+    assert sorted(started) == ["Qwen/Qwen3-VL-235B-A22B-Instruct", "Qwen/Qwen3-VL-32B-Instruct-FP8"]
+    methods = pd.read_csv(tmp_path / "methods.csv", index_col="System")
+    focus, vlm = methods.loc["focus"], methods.loc["vlm"]
+    assert focus["Δ from vlm"] == pytest.approx(float(focus["Measured"]) - float(vlm["Measured"]))
+    assert (
+        focus["Δ from vlm low"] <= focus["Δ from vlm high"]
+        and 0 < focus["Visual tokens a clip"] != vlm["Visual tokens a clip"]
+    )
+    row = pd.read_csv(tmp_path / "table1.csv", index_col="System").loc["235B, three stages"]
+    assert row["Measured"] == "not run" and row["Note"].startswith("vLLM did not start. Run: make ablation DATA=")
+    assert row["Note"].endswith("PRESET=235b") and "LIMIT=1" in row["Note"] and row["Note"] in capsys.readouterr().out
+
+
+def test_an_endpoint_without_the_model_is_named_as_the_cause(drawn, tmp_path):
+    with scripted_server(models=["other"]) as endpoint:
+        printed = make("ablation", True, DATA=drawn, LIMIT=1, PRESET="512px_4b", ENDPOINT=endpoint, OUT=tmp_path)
+    assert "No row could be run" in printed
+    assert "serves other, not Qwen/Qwen3-VL-4B" in pd.read_csv(tmp_path / "table3.csv")["Note"][0]
+
+
+def test_a_sweep_is_measured_against_its_default(tmp_path):
+    data, jobs = labelled(tmp_path), jobs_named(["alpha"])
+    folders = [
+        finished(tmp_path / job.name, job.preset, data, late=job.change.get("alpha", 0.35), **job.change)
+        for job in jobs[:-1]
+    ]
+    write_tables(jobs, {run.name: run for run in load_runs(folders)}, {"alpha_1": "No GPU."}, "data", tmp_path)
+    table = pd.read_csv(tmp_path / "sweep_alpha.csv", index_col="System")
+    assert list(table.index) == ["α = 0", "α = 0.35", "α = 0.7", "α = 1"]
+    assert np.sign(table["Δ from vlm"]).fillna(0).tolist() == [1, 0, -1, 0]
+    assert table["Note"].fillna("").tolist() == ["", "", "", "No GPU. Run: make ablation DATA=data PRESET=alpha"]
+    assert (tmp_path / "sweeps.pdf").exists()
+
+
+def test_each_row_of_table_2_changes_only_what_it_names():
+    rows = [settings_of(row.preset) for row in TABLES["table2"].rows]
+    added = [{step for step, _ in after} - {step for step, _ in before} for before, after in zip(rows, rows[1:])]
+    changed = [{key[1] for key in before if before[key] != after[key]} for before, after in zip(rows, rows[1:])]
+    assert added[:5] == [{"22_stage3_point"}, set(), {"23_type_rule"}, {"21_stage2_time"}, set()]
+    assert "30_ensemble" in added[5] and added[6] == {"31_bbox_snap"}
+    assert changed == [set(), {"scene_hint"}, set(), set(), {"fps", "longest_side"}, set(), set()]
+
+
+def test_every_row_and_sweep_plans_and_rows_of_a_model_are_neighbours():
+    jobs = jobs_named([*USUAL.split(), "negatives"])
+    layers = layers_by_job(jobs, [{}])
+    orders = sorted(server_order(plan(job.preset, layers[job.name], Path())) for job in jobs)
+    models = [models[0] for count, models in orders if count == 1]
+    assert len(set(models)) == 9 and sum(a != b for a, b in zip(models, models[1:])) == 8
+    assert {name for job in jobs for name in job.change} == set(SWEEPS)
+
+
+def test_an_override_reaches_the_rows_that_have_it_and_must_reach_one():
+    jobs = jobs_named(["baseline", "vlm"])
+    layers = layers_by_job(jobs, [{"alpha": 0.5, "limit": 3}])
+    assert (layers["baseline"][0], layers["vlm"][0]) == ({"limit": 3}, {"alpha": 0.5, "limit": 3})
+    with pytest.raises(RunError, match="Did you mean 'alpha'"):
+        layers_by_job(jobs, [{"alpa": 0.5}])
+    with pytest.raises(RunError, match="Did you mean 'table2'"):
+        jobs_named(["tabel2"])

@@ -1,0 +1,104 @@
+import shutil
+
+import pandas as pd
+import pytest
+from conftest import make
+from test_analysis import WIRING, finished, labelled
+
+from accident_lib.clips import load_clip
+from accident_lib.shots import Shots
+from accident_lib.studies import write_report
+from accident_lib.tables import ANSWER_COLUMNS
+
+MARKUP = "</script><img src=x onerror=alert(1)> {{ 1 }} &amp;"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        pytest.skip("needs Chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """It must raise no error and ask for nothing but local files."""
+    page, errors, requests = browser.new_page(), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+    yield page
+    page.close()
+    assert not errors and all(url.startswith(("file:", "data:")) for url in requests)
+
+
+def names(page):
+    return page.locator("article h2").all_inner_texts()
+
+
+def test_a_card_loops_the_answers_moment_and_the_true_one(page, drawn, tmp_path):
+    exchange = {"shots": Shots([0], (64, 36)).record(), "prompt": "", "reply": MARKUP, "usage": {}}
+    answer = {"status": MARKUP, "trace": {"exchanges": [exchange]}}
+    run = finished(tmp_path / "<b>run", "vlm", drawn / "metadata-real.csv", 2.5, [WIRING, MARKUP], answer=answer)
+    write_report(run)
+    page.goto((run / "report.html").as_uri())
+    page.fill("#search", "head-on")
+
+    assert page.inner_text("h1") == "<b>run (wiring check)" and names(page) == ["real_videos/head-on.mp4"]
+    assert page.locator("tbody th").all_inner_texts()[-2:] == ["23_type_rule", "truth"]
+    page.wait_for_function("document.querySelector('video').currentTime > 0")
+    assert page.evaluate("document.querySelector('video').loop")
+    answered = page.get_attribute("video", "src")
+    page.click("text=Show the true moment")
+    page.wait_for_selector(f"video[src]:not([src='{answered}'])")
+    assert load_clip(run / page.get_attribute("video", "src")).duration == 3
+
+    assert page.locator("img").count() == 0
+    for place in (".note", "p.bad", "details p"):
+        assert MARKUP in page.locator(place).last.text_content()
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_excerpts_are_cut_once_and_outdated_ones_go(drawn, tmp_path):
+    def excerpts(late):
+        write_report(finished(tmp_path, "vlm", drawn / "metadata-real.csv", late, limit=2))
+        return {file.name: file.stat().st_mtime_ns for file in (tmp_path / "report_files").iterdir()}
+
+    first = excerpts(0.0)
+    assert len(first) == 2 and excerpts(0.0) == first
+    assert len(moved := excerpts(-0.5)) == 2 and not moved.keys() & first.keys()
+
+
+def test_2027_clips_without_videos_sort_filter_and_draw_only_what_is_near(page, tmp_path):
+    labels = labelled(tmp_path, 2027)
+    table = pd.read_csv(labels)
+    table.loc[1234, "accident_time"] += 9
+    table[["path", *ANSWER_COLUMNS]].to_csv(tmp_path / "theirs.csv", index=False)
+    make("report", RUNS=tmp_path / "theirs.csv", LABELS=labels, OUT=tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+
+    assert page.inner_text("#count") == "2,027 of 2,027 clips" and len(names(page)) == 24
+    assert names(page)[0] == "videos/1234.mp4" and page.locator(".caption").first.inner_text() == "no video"
+    page.keyboard.press("End")
+    page.wait_for_selector("article:nth-child(25)")
+    page.select_option("#sort", "Longest")
+    assert names(page)[0] == table["path"][table["duration"].idxmax()]
+    page.select_option("select[name=Layout]", "highway")
+    assert page.inner_text("#count").startswith(f"{(table['scene_layout'] == 'highway').sum():,} of")
+    page.select_option("select[name=Layout]", "")
+    page.select_option("select[name=Outcome]", "wrong time")
+    assert names(page) == ["videos/1234.mp4"]
+
+
+def test_someone_elses_file_needs_no_labels_and_takes_its_videos_from_data(page, drawn, tmp_path):
+    shutil.copy(drawn / "real_videos/single.mp4", tmp_path / "good.mp4")
+    (tmp_path / "broken.mp4").write_text("not a video")
+    rows = [[name, 2.0, 0.5, 0.5, "single"] for name in ("good.mp4", "broken.mp4")]
+    pd.DataFrame(rows, columns=["path", *ANSWER_COLUMNS]).to_csv(tmp_path / "theirs.csv", index=False)
+    make("report", PRED=tmp_path / "theirs.csv", DATA=tmp_path, OUT=tmp_path / "out")
+    page.goto((tmp_path / "out/report.html").as_uri())
+
+    assert "No scores" in page.inner_text("header") and "Worst first" not in page.inner_text("#sort")
+    assert page.locator("video").count() == 1 and page.locator(".caption", has_text="unreadable").count() == 1
