@@ -1,0 +1,117 @@
+"""Signs of a collision. Each gives every row of `Tracks` a share from 0 to about 1."""
+
+import numpy as np
+
+from accident_lib.bodies import KIN_REACH, KIN_TOLERANCE, OPT, Tracks, bell_matrix, moving, phase, saturating, ticks_in
+
+BRISK = 35.0  # pixels a second
+HEADINGS = 16
+REGION = 32  # pixels
+
+
+def turning(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The squared sine of the angle between two velocities: 1 from a right angle on, and damped at low speed."""
+    product = after * before.conj()
+    sine = np.where(product.real < 0, 1, product.imag**2 / (abs(product) ** 2 + 1e-6))
+    return np.nan_to_num(sine * moving(before, OPT.get("brisk", BRISK)) * moving(after, OPT.get("brisk", BRISK)))
+
+
+def surprise(earlier: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The change of velocity, relative to the speed, that the steering and braking so far do not explain."""
+    trend = np.nan_to_num(before / earlier, nan=1)
+    expected = before * abs(trend).clip(0.6, 1.4) * np.exp(1j * np.angle(trend).clip(-0.4, 0.4))
+    miss = np.minimum(abs(after - expected), abs(after - before))
+    return np.nan_to_num(miss**2 / (abs(after) ** 2 + abs(before) ** 2 + OPT.get("v0", 40) ** 2))
+
+
+def vehicle_velocities(tracks: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Earlier, just before and just after, averaged over the points that moved as one before; and 0-1 trust in them."""
+    earlier, before, after = (
+        tracks.velocity(-0.7, -0.3),
+        tracks.steady(-0.3, 0),
+        tracks.velocity(*OPT.get("aft", (0, 0.4))),
+    )
+    old, lasting = np.isfinite(earlier), np.isfinite(after)
+    values = np.nan_to_num(np.column_stack([earlier, before * lasting, after, old + 1j * lasting]).astype(np.complex64))
+    sums = (
+        tracks.kin_sum(values.view(np.float32), phase(tracks.place, before, OPT.get("reach", 36))).view(np.complex64).T
+    )
+    old_kin, lasting_kin = sums[3].real, sums[3].imag
+    return sums[0] / old_kin, sums[1] / lasting_kin, sums[2] / lasting_kin, saturating(lasting_kin - 0.8)
+
+
+def jolt(tracks: Tracks) -> np.ndarray:
+    """Its vehicle changes velocity at once. A turn counts most: perspective and uneven frames only fake a new speed."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        earlier, before, after, trust = vehicle_velocities(tracks)
+        return trust * (surprise(earlier, before, after) + 3 * turning(before, after))
+
+
+def closing(place: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+    """(points, points) bool: pairs that move differently and would meet within about a third of a second."""
+    speed, relative = abs(velocity), velocity[:, None] - velocity
+    pace = abs(relative) + 1e-3
+    gap = (place - place[:, None]) * relative.conj()  # along and across the approach, times the pace
+    differ = pace > OPT.get("dif", 0.35) * (speed[:, None] + speed + 15)
+    return (
+        differ
+        & (gap.real > 0)
+        & (gap.real < pace * (OPT.get("ttc", 0.35) * pace + 10))
+        & (abs(gap.imag) < OPT.get("cone", 0.4) * gap.real + 10 * pace)
+    )
+
+
+def approach(tracks: Tracks) -> np.ndarray:
+    """It is on course to hit another vehicle."""
+    rows, threats = np.flatnonzero(tracks.solid > 0.2), np.zeros(len(tracks.tick), np.float32)
+    for part in tracks.each_tick(rows):
+        now = rows[part]
+        threats[now] = closing(tracks.place[now], tracks.motion[now]) @ tracks.solid[now]
+    return tracks.solid * saturating(threats / 2)
+
+
+def spin(tracks: Tracks) -> np.ndarray:
+    """The point itself swings round, whatever its neighbours do."""
+    return turning(tracks.velocity(-0.3, 0), tracks.velocity(0, 0.3))
+
+
+def rest(tracks: Tracks) -> np.ndarray:
+    """It came from somewhere and now stands still."""
+    return (abs(tracks.velocity(0, 0.3)) < 5) * moving(tracks.points["travel"], 15)
+
+
+def vanishing(tracks: Tracks, seconds: float = 0.6) -> np.ndarray:
+    """Nothing like it is found where it was heading."""
+    ahead, loose = tracks.place + seconds * tracks.motion, (1.5 * KIN_REACH, 1.2 * KIN_TOLERANCE)
+    here, there = phase(tracks.place, tracks.motion, *loose), phase(ahead, tracks.motion, *loose)
+    heirs = tracks.kin_sum(tracks.solid[:, None], here, there, ticks_in(seconds))[:, 0]
+    in_view = (ahead.real > 0) & (ahead.real < tracks.size[0]) & (ahead.imag > 0) & (ahead.imag < tracks.size[1])
+    in_view &= tracks.tick + ticks_in(seconds) < tracks.ticks
+    return np.nan_to_num(tracks.solid * in_view * np.exp(-2 * heirs) * moving(tracks.motion, 15))
+
+
+def usual_traffic(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
+    """How much traffic passes each point's place, over 2 s earlier or later: its own way, and the commonest way."""
+    rows = np.flatnonzero(tracks.solid)
+    shape = (tracks.ticks // ticks_in(1) + 1, tracks.size[1] // REGION + 1, tracks.size[0] // REGION + 1, HEADINGS)
+    place, heading = tracks.place[rows] / REGION, np.angle(tracks.motion[rows]) / (2 * np.pi) * HEADINGS
+    index = [
+        tracks.tick[rows] // ticks_in(1),
+        place.imag.astype(int),
+        place.real.astype(int),
+        heading.round().astype(int),
+    ]
+    cell = np.ravel_multi_index(index, shape, ("clip", "clip", "clip", "wrap"))
+    counts = np.minimum(np.bincount(cell, tracks.solid[rows], np.prod(shape)), 8).astype(np.float32).reshape(shape)
+    others = (abs(np.arange(shape[0]) - np.arange(shape[0])[:, None]) > 2).astype(np.float32)
+    for matrix in (others, bell_matrix(shape[1], 0.8), bell_matrix(shape[2], 0.8), bell_matrix(HEADINGS, 0.6, True)):
+        counts = np.tensordot(counts, matrix, (0, 0))  # each turn moves the first axis to the end
+    own, commonest = np.zeros((2, len(tracks.tick)), np.float32)
+    own[rows], commonest[rows] = counts.ravel()[cell], counts.max(-1).ravel()[cell // HEADINGS]
+    return own, commonest
+
+
+def off_lane(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
+    """Nothing else goes its way here; and other traffic here goes another way."""
+    own, commonest = usual_traffic(tracks)
+    return tracks.solid / (1 + own / 2), tracks.solid * np.maximum(commonest - 3 * own, 0) / (commonest + 3)

@@ -1,0 +1,237 @@
+"""Points that follow whatever moves in front of a fixed camera.
+
+Places are complex numbers, x + iy, in pixels of a working picture with about the area of 640x360.
+Velocities are in those pixels a second, with the camera's own motion taken out.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from accident_lib.video import Frame, Size, Video, fit
+
+TICK = 0.1  # seconds between two looks at the points
+WORKING_AREA = 640 * 360
+LONGEST_REPEAT = 0.3  # seconds. A picture that stays for longer shows a still scene
+CHANGE = 8  # grey levels
+SPACING = 6  # pixels between points
+PATCH = 8  # pixels. OpenCV's Lucas-Kanade is fastest at multiples of 8
+GOOD_MATCH, FAIR_MATCH = 0.8, 0.5  # correlation of a point's patches in two pictures
+STILL = 4.0  # pixels a second
+PATIENCE = 1.5  # seconds for which a point that has stopped is kept
+MIN_LANDMARKS = 12
+OPT = dict(clock=0.8, lev1=0, lev2=3, shake=1, bgv=1, alt=1, fast=8, net=6, w2=16, sm=1)
+
+POINT = np.dtype(
+    [
+        ("track", np.int64),
+        ("place", np.complex64),
+        ("velocity", np.complex64),
+        ("travel", np.complex64),  # since it was first seen
+        ("age", np.float32),  # seconds
+        ("idle", np.float32),  # seconds since it last moved
+    ]
+)
+
+
+class Picture(NamedTuple):
+    time: float
+    grey: np.ndarray
+    half: np.ndarray
+
+
+def working_size(video: Video) -> Size:
+    scale = min(1.5, math.sqrt(WORKING_AREA / (video.width * video.height)))
+    return max(32, 2 * round(video.width * scale / 2)), max(32, 2 * round(video.height * scale / 2))
+
+
+def distinct_frames(video: Video) -> Iterator[tuple[float, Frame]]:
+    """Each frame that is not a repeat, with its time.
+
+    Footage padded to a higher rate was shot at even intervals, so its times are evened out by up to one frame.
+    """
+    size, interval = fit(video.size, 240), float(np.median(np.diff(video.times)))
+    last, last_time, usual_change, clock, period = None, 0.0, 0.0, 0.0, interval
+    for frame in video.frames():
+        thumbnail = frame.grey(size, antialias=False)
+        if last is not None:
+            change, gap = cv2.countNonZero(changed(last, thumbnail)), frame.time - last_time
+            if change <= 0.15 * usual_change and gap < LONGEST_REPEAT:
+                continue
+            usual_change = min(change, 2 * usual_change + 20)
+            period += 0.15 * (gap - period)
+            clock = frame.time + OPT["clock"] * max(-interval, min(clock + period - frame.time, interval))
+        last, last_time = thumbnail, frame.time
+        yield clock, frame
+
+
+def pictures(video: Video) -> Iterator[Picture]:
+    """About one a tick."""
+    size, due = working_size(video), 0.0
+    for time, frame in distinct_frames(video):
+        if time >= due - TICK / 5:
+            due = max(due + TICK, time + TICK / 2)
+            grey = frame.grey(size)
+            if OPT["sm"]:
+                grey = cv2.GaussianBlur(grey, (3, 3), 0)
+            yield Picture(time, grey, cv2.resize(grey, (size[0] // 2, size[1] // 2)))
+
+
+def changed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    return cv2.threshold(cv2.absdiff(before, after), CHANGE, 255, cv2.THRESH_BINARY)[1]
+
+
+def as_pairs(places: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(places, np.complex64).view(np.float32).reshape(-1, 2)
+
+
+def look_up(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The pixels at some places, or the nearest inside the image."""
+    rows = np.minimum(np.maximum(places.imag, 0), image.shape[0] - 1).astype(np.intp)
+    return image[rows, np.minimum(np.maximum(places.real, 0), image.shape[1] - 1).astype(np.intp)]
+
+
+def cell_of(places: np.ndarray, side: int) -> np.ndarray:
+    """A number for each square of a grid."""
+    return (places.real / side).astype(np.intp) * 4096 + (places.imag / side).astype(np.intp)
+
+
+def patches(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(places, 64), centred and of length 1, so that a dot product is a correlation."""
+    shape = (image.shape[0] - PATCH + 1, image.shape[1] - PATCH + 1, PATCH, PATCH)
+    windows = np.ndarray(shape, np.uint8, image, strides=image.strides * 2)
+    values = look_up(windows, places - 3 - 3j).reshape(-1, PATCH**2).astype(np.float32)
+    values -= (values @ np.full(PATCH**2, PATCH**-2, np.float32))[:, None]
+    return values / np.sqrt(np.vecdot(values, values) + PATCH**2)[:, None]
+
+
+def lucas_kanade(
+    before: np.ndarray, after: np.ndarray, places: np.ndarray, guesses: np.ndarray, window: int, levels: int
+) -> np.ndarray:
+    found, _, _ = cv2.calcOpticalFlowPyrLK(
+        before,
+        after,
+        as_pairs(places),
+        as_pairs(guesses).copy(),
+        winSize=(window, window),
+        maxLevel=levels,
+        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05),
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW | cv2.OPTFLOW_LK_GET_MIN_EIGENVALS,
+    )
+    return found.view(np.complex64).ravel()
+
+
+def corners(image: np.ndarray, contrast: int, mask: np.ndarray | None = None) -> np.ndarray:
+    found = cv2.FastFeatureDetector_create(contrast).detect(image, mask)
+    return cv2.KeyPoint_convert(found).view(np.complex64).ravel() if found else np.zeros(0, np.complex64)
+
+
+def landmarks_in(picture: Picture) -> np.ndarray:
+    """Corners spread over the half-size picture, most of which belong to the background."""
+    found = corners(picture.half, 20)
+    return found[np.unique(cell_of(found, 32), return_index=True)[1]]
+
+
+def camera_motion(before: Picture, after: Picture, landmarks: np.ndarray) -> tuple[complex, complex] | None:
+    """(a, b) such that the background moves from z to az + b. None at a cut, or wherever no such motion fits."""
+    if len(landmarks) < MIN_LANDMARKS:
+        return 1, 0
+    found = lucas_kanade(before.half, after.half, landmarks, landmarks, PATCH, 2)
+    if np.count_nonzero(abs(found - landmarks) < 0.1) > len(landmarks) / 2:
+        return 1, 0
+    matrix, agree = cv2.estimateAffinePartial2D(as_pairs(landmarks), as_pairs(found), ransacReprojThreshold=0.7)
+    if matrix is None or agree.mean() < 0.3:
+        return None
+    return (complex(*matrix[:, 0]), 2 * complex(*matrix[:, 2])) if agree.sum() >= MIN_LANDMARKS else (1, 0)
+
+
+def moving_area(before: Picture, after: Picture, zoom: complex, shift: complex) -> np.ndarray:
+    """A half-size mask."""
+    steadied = after.half
+    if shift:
+        matrix = np.array([[zoom.real, -zoom.imag, shift.real / 2], [zoom.imag, zoom.real, shift.imag / 2]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        steadied = cv2.warpAffine(after.half, matrix, after.half.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
+    return cv2.dilate(changed(before.half, steadied), None)
+
+
+def with_new_points(points: np.ndarray, places: np.ndarray, first_track: int, most: int) -> np.ndarray:
+    """Start tracks where there are none. Crowds are thinned first, so a near lorry leaves room for a distant car."""
+    _, firsts = np.unique(cell_of(np.concatenate([points["place"], places]), SPACING), return_index=True)
+    places = places[firsts[firsts >= len(points)] - len(points)]
+    new = np.zeros(len(places), POINT)
+    new["track"], new["place"] = first_track + np.arange(len(new)), places
+    points = np.concatenate([points, new], dtype=POINT)
+    if len(points) > most:
+        _, cells, counts = np.unique(cell_of(points["place"], 48), return_inverse=True, return_counts=True)
+        lot = 0.2 + points["track"] * 0.618034 % 1  # a track keeps its lot, so the same ones stay
+        proven = np.where(abs(points["travel"]) > SPACING, 4, 1 + (points["age"] > 0))
+        points = points[np.sort(np.argpartition(counts[cells] * lot / proven, most)[:most])]
+    fresh, old = points["age"] == 0, points[points["age"] > 0]
+    if len(old) and fresh.any():  # a neighbour's velocity is the best first guess
+        distances = abs(points["place"][fresh, None] - old["place"])
+        points["velocity"][fresh] = old["velocity"][distances.argmin(1)] * (distances.min(1) < 20)
+    return points
+
+
+def follow(
+    before: np.ndarray, after: np.ndarray, resting: np.ndarray, places: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    """Where points went, or NaN. Each is sought near its expected step from where it would be `resting`, then widely."""
+    wanted = patches(before, places)
+    found = lucas_kanade(before, after, places, resting + steps, PATCH, OPT["lev1"])
+    match = np.vecdot(wanted, patches(after, found))
+    if len(poor := np.flatnonzero(match < GOOD_MATCH)):
+        again = lucas_kanade(before, after, places[poor], (resting + steps / 2)[poor], OPT["w2"], OPT["lev2"])
+        rematch = np.vecdot(wanted[poor], patches(after, again))
+        found[poor] = np.where(rematch > match[poor], again, found[poor])
+        match[poor] = np.maximum(rematch, match[poor])
+    kept = match > OPT.get("fair", FAIR_MATCH)
+    if OPT["bgv"]:
+        kept &= (abs(found - resting) < 1.5) | (np.vecdot(wanted, patches(after, resting)) < match)
+    height, width = after.shape
+    kept &= (abs(found.real - width / 2) < width / 2 - 3) & (abs(found.imag - height / 2) < height / 2 - 3)
+    return np.where(kept, found, np.nan)
+
+
+def track_points(video: Video, most: int) -> Iterator[np.ndarray]:
+    """For each tick from time 0, up to `most` POINTs."""
+    points, tracks, tick = np.zeros(0, POINT), 0, 0
+    moved_earlier, landmarks = None, np.zeros(0, np.complex64)
+    for step, (before, after) in enumerate(pairwise(pictures(video))):
+        seconds = after.time - before.time
+        if step % 10 == 0 or moved_earlier is None:
+            landmarks = landmarks_in(before)
+        camera = camera_motion(before, after, landmarks) if OPT["shake"] else (1, 0)
+        if camera is None:
+            points, moved_earlier = points[:0], None
+        else:
+            # Background that a vehicle covers or uncovers changes once; the vehicle itself, twice running.
+            moved = moving_area(before, after, *camera)
+            mask, moved_earlier = moved if moved_earlier is None else moved & moved_earlier, moved
+            if OPT["alt"] == 2 or step % (OPT["alt"] + 1):
+                seeds = 2 * corners(before.half, OPT["fast"], mask)
+            else:
+                seeds = corners(before.grey, OPT["fast"], cv2.resize(mask, before.grey.shape[::-1], interpolation=0))
+            points, tracks = with_new_points(points, seeds, tracks, most), tracks + len(seeds)
+        if camera is not None and len(points):
+            resting = camera[0] * points["place"] + camera[1]
+            found = follow(before.grey, after.grey, resting, points["place"], points["velocity"] * seconds)
+            points["velocity"] = (found - resting) / seconds
+            points["travel"] += found - resting
+            points["age"] += seconds
+            points["idle"] = (points["idle"] + seconds) * (abs(points["velocity"]) < STILL)
+            went_somewhere = abs(points["travel"]) > np.minimum(OPT["net"] * points["age"] + 0.1, SPACING)
+            kept = went_somewhere & (points["idle"] < PATIENCE)
+            points, found = points[kept], found[kept]
+        while (tick + 0.5) * TICK <= after.time:
+            seen = points.copy()
+            seen["place"] += seen["velocity"] * (tick * TICK - before.time)
+            yield seen
+            tick += 1
+        if len(points):
+            points["place"] = found
