@@ -281,6 +281,14 @@ def test_recorded_runs_zero_shot(recorded):
     assert report("priors alone", bench.decide(files[0], priors_only=True), labels) < 0.45
 
 
+def test_recorded_runs_on_the_labelled_clips_alone(recorded, tmp_path):
+    _, labels, files = recorded
+    bench = Bench(tmp_path, labels)
+    assert report("507 clips, qwen_9b", bench.decide(files[0]), labels) > 0.53
+    report("507 clips, qwen_9b and optical_flow", bench.decide(*files[:2]), labels)
+    assert "ranked wrongly" in bench.notes
+
+
 def test_recorded_runs_calibrated(recorded):
     bench, labels, files = recorded
     folds = np.random.default_rng(0).permutation(len(labels)) % 10
