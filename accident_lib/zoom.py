@@ -24,6 +24,7 @@ class Lead:
     strength: float = 0.0
     types: dict[str, float] = field(default_factory=dict)
     verdict: float | None = None  # the model's probability that this is a collision, once asked
+    last_clear_frame: int | None = None  # the last one shown before contact
 
     @property
     def point(self) -> tuple[float, float]:
