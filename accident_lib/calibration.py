@@ -22,8 +22,8 @@ TIME_TOLERANCE, POINT_TOLERANCE = np.array([1.0]), np.array([SIGMA_X, SIGMA_Y])
 ASCENT_STEPS = 6
 PRIOR_STEPS = 3
 TYPE_STEPS = 60
-UNBIASED_EXAMPLES = 3
-NUDGE = 1e-4
+UNBIASED_EXAMPLES = 3  # how many labels "no bias" is worth
+NUDGE = 1e-4  # for numerical derivatives
 
 
 def labels_for(file: str, keys: pd.Index) -> pd.DataFrame:
@@ -105,6 +105,7 @@ def learn_from_labels(claims: Claims, untaught: Model, zero_shot: Model, labels:
     model = replace(
         untaught,
         time_prior=fit_prior(zero_shot.time_prior, claims, times),
+        decoy_prior=zero_shot.decoy_prior,
         point_prior=fit_prior(zero_shot.point_prior, claims, points),
         type_prior=zero_shot.type_prior,
     )

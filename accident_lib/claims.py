@@ -54,6 +54,10 @@ class Claims:
         return self.present & np.isnan(self.probability)
 
     @property
+    def is_candidate(self) -> np.ndarray:
+        return self.present & ~self.is_plain
+
+    @property
     def votes(self) -> np.ndarray:
         """(clips, types): the mean of the runs' answers."""
         return self.types[:, self.is_answer].mean(1)

@@ -46,6 +46,7 @@ def assumed_trust(runs: int, chance: float, *sigma: float) -> Trust:
 @dataclass(frozen=True)
 class Model:
     time_prior: PlacePrior
+    decoy_prior: PlacePrior  # when candidates that are not the crash occur
     point_prior: PlacePrior
     type_prior: TypePrior
     time: Trust
@@ -109,7 +110,7 @@ def believe(
     places, variance = places - trust.bias[claims.run], trust.sigma[claims.run] ** 2
     usual = prior.density(places)
     if wild is not None:
-        odds = odds * np.where(claims.is_plain, usual / wild, 1)  # a stated probability already holds a prior
+        odds = odds * usual / wild
     nearness = overlap(places[:, :, None] - places[:, None], variance[:, None] + variance)
     surprise = nearness / np.sqrt(usual[:, :, None] * usual[:, None])  # agreeing on an unusual place counts for more
     weights, together = join(odds, odds[:, None] * surprise * (claims.run[:, None] != claims.run), claims)
@@ -120,10 +121,12 @@ def believe(
 
 
 def when(claims: Claims, model: Model) -> Belief:
-    """A wild time is any moment of the clip."""
+    """A wild answer is any moment of the clip. A candidate gains where crashes are commoner than false candidates."""
     start = np.where(claims.is_plain, model.time.supported(claims) * claims.sincerity, claims.probability)
-    prior = model.time_prior.of(claims.duration)
-    return believe(claims, claims.time, start, model.time, prior, wild=1 / claims.duration[:, None])
+    wild = np.broadcast_to(1 / claims.duration[:, None], start.shape)
+    if claims.is_candidate.any():
+        wild = np.where(claims.is_plain, wild, model.decoy_prior.of(claims.duration).density(claims.time))
+    return believe(claims, claims.time, start, model.time, model.time_prior.of(claims.duration), wild)
 
 
 def where(claims: Claims, model: Model, saw: np.ndarray) -> Belief:

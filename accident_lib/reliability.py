@@ -46,6 +46,9 @@ def learn_times(claims: Claims, model: Model, rounds: int, tied: bool = False) -
     for _ in range(rounds):
         belief = when(claims, model)
         counts = belief.claimed.weights * claims.sincerity
+        if claims.is_candidate.any():
+            decoys = (1 - belief.right) * claims.is_candidate
+            model = replace(model, decoy_prior=model.decoy_prior.learned(claims.duration, claims.time, decoys))
         if several:
             # Only times that runs agree on shape the prior, or the run with the narrowest habits would look the best.
             counts = counts * (belief.together.sum(-1) - 1).clip(0, 1)

@@ -120,7 +120,7 @@ def test_evidence_keeps_a_prior_from_spoiling_a_run(bench, labels, aid, quality)
     others = [simulate(labels, quality if aid == "equal run" else 0.3, seed=2)] if aid.endswith("run") else []
     before, gain = bench.gain(labels[300:], run, *others, calibrate=labels[:300] if aid == "calibration" else "")
     print(f"{aid}, quality {quality}: {before:.3f} {gain:+.3f}")
-    assert gain > (0.002 if quality == 0.3 else -0.005)
+    assert gain > (0.004 if quality == 0.3 else -0.005)
 
 
 @pytest.mark.parametrize(("quality", "gains"), [(0.3, True), (0.5, True), (0.6, True), (0.7, None), (1.0, False)])
@@ -129,6 +129,18 @@ def test_a_bare_run_gains_up_to_the_winners_quality_and_is_told_the_assumption(b
     print(f"bare, quality {quality}: {before:.3f} {gain:+.3f}")
     assert gains is None or (gain > 0) == gains
     assert "reliability is assumed" in bench.notes
+
+
+@pytest.mark.parametrize("sharpness", [1, 4, 16])
+def test_a_prior_costs_nothing_when_false_candidates_look_like_crashes(bench, labels, sharpness):
+    random, run = np.random.default_rng(0), {}
+    for clip in labels.itertuples():
+        chances = np.sort(random.dirichlet([sharpness, 1, 1]))[::-1]
+        places = [[random.gamma(4, 1.5) % clip.duration, *random.beta(2.5, 2.5, 2)] for _ in chances]
+        places[random.choice(3, p=chances)] = [clip.accident_time, clip.center_x, clip.center_y]
+        candidates = [dict(zip(["time", "x", "y"], place), probability=p) for place, p in zip(places, chances)]
+        run[clip.path] = Answer(*places[0], clip.type, evidence={"candidates": candidates, "types": {clip.type: 1}})
+    assert bench.gain(labels, run)[1] > -0.005
 
 
 @pytest.mark.parametrize("count", [50, 200])
