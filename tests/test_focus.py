@@ -1,12 +1,15 @@
 import json
 import re
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
-from footage import SERVED, images_of, parts_of, recording, run_cells, run_stages
+from footage import SERVED, clock, images_of, parts_of, recording, run_cells, run_stages
 
-from accident_lib import TYPES
-from accident_lib.predictions import read_predictions, read_summary, write_predictions
+from accident_lib import TYPES, vlm
+from accident_lib.clips import Clip
+from accident_lib.predictions import Answer, read_predictions, read_summary, write_predictions
 from accident_lib.scripted import asked_for, middling, scripted_server
 from accident_lib.shots import Shots, visual_tokens
 from accident_lib.stage import read_clips
@@ -156,3 +159,40 @@ def test_on_real_clips_a_sequence_holds_the_collision_and_enlarges_it(shared, tm
     narrow = {path: round(float(gain), 1) for path, gain in gains.items() if labels.x2[path] - labels.x1[path] < 0.15}
     print(f"held in {len(gains)} of {len(labels)} clips; tokens on a narrow collision, over Stage 1's: {narrow}")
     assert len(gains) >= 0.92 * len(labels) and min(narrow.values()) >= 3
+
+
+def test_tokens_over_the_whole_benchmark(shared, tmp_path, monkeypatch):
+    """Both recipes on clips of the benchmark's sizes and lengths. Nothing is decoded: requests are only data."""
+    run_stages(clock(tmp_path / "a.mp4"), tmp_path, [])
+    denials = [0]
+
+    def generate(interview, shots, prompt, schema):
+        denials[0] -= "collision" in schema["properties"]
+        text = middling({"response_format": {"json_schema": {"schema": schema}}})
+        return {"text": text.replace("yes", "no") if denials[0] >= 0 else text, "tokens": [], "usage": {}}
+
+    monkeypatch.setattr(vlm.Interview, "_generate", generate)
+    monkeypatch.setattr(vlm, "store", lambda _: SimpleNamespace(get=lambda _: None, put=lambda _, reply: reply))
+    stages = {"stage1_scan": "stage1", "stage2_time": "stage2", "stage3_point": "stage3", "focus": "focus"}
+    *winner, ours = (
+        run_cells(stage, source=tmp_path / "data", out=tmp_path / stage, **SERVED)[name]
+        for stage, name in stages.items()
+    )
+
+    def cost(recipe, clip, denied=0):
+        denials[0], leads = denied, [each | {"time": each["time"] * clip.duration / 10} for each in WRONG]
+        exchanges = recipe(clip, Answer(clip.duration / 3, 0.5, 0.5, "single", evidence={"candidates": leads})).trace[
+            "exchanges"
+        ]
+        return np.array([sum(each["usage"]["visual_tokens"] for each in exchanges), len(exchanges)])
+
+    costs = []
+    for row in pd.read_csv(shared / "benchmark/test_metadata.csv").itertuples():
+        clip = Clip(
+            "", row.width, row.height, row.duration, np.linspace(0, row.duration, row.no_frames + 1, endpoint=False)
+        )
+        costs.append([sum(cost(recipe, clip) for recipe in winner), cost(ours, clip), cost(ours, clip, denied=3)])
+    print(f"(tokens, requests) of vlm, focus and focus after three denials: {np.mean(costs, 0).round(1).tolist()}")
+    tokens, requests = np.transpose(costs)
+    assert tokens[1:].max() <= 12000 and requests[1:].max() <= 12
+    assert tokens[1:].mean(1).max() <= tokens[0].mean() / 4
