@@ -13,9 +13,10 @@ from accident_lib import metrics, serving, settings
 from accident_lib.analysis_plots import show_sweeps
 from accident_lib.chain import SUBMISSION, dataset_of, run_chain
 from accident_lib.commands import layers_with_data
-from accident_lib.errors import RunError, unknown
+from accident_lib.errors import NoServerError, RunError, unknown
 from accident_lib.execute import FAILURE
 from accident_lib.exhibits import Exhibits, print_exhibits
+from accident_lib.files import read_record
 from accident_lib.presets import STRUCTURE, Layer, Step, notebooks, plan, preset_files
 from accident_lib.results import ONLY_WIRING, TABLES, Row, Table, changes_note, command_for, matched, measured, row_name
 from accident_lib.runs import Run, find_labels, load_runs
@@ -86,10 +87,13 @@ def served(steps: Sequence[Step]) -> list[Step]:
     return [step for step in steps if step.parameters.get("backend") == "server"]
 
 
-def server_order(steps: Sequence[Step]) -> tuple[int, list[str]]:
-    """Rows of one model are neighbours. Those of two models come last, and find their replies in the cache."""
-    models = sorted({step.parameters["model"] for step in served(steps)})
-    return len(models), models
+def by_model(jobs: Sequence[Job], layers: dict[str, list[Layer]]) -> list[list[Job]]:
+    """In groups that share a server. Rows of two models come last, and find their replies in the cache."""
+    groups: dict[frozenset[str], list[Job]] = {}
+    for job in jobs:
+        steps = served(plan(job.preset, layers[job.name], Path()))
+        groups.setdefault(frozenset(step.parameters["model"] for step in steps), []).append(job)
+    return [groups[models] for models in sorted(groups, key=len)]
 
 
 @contextmanager
@@ -103,54 +107,56 @@ def environment(values: dict[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
+def finishes_from_cache(preset: str, layers: list[Layer], out: Path) -> bool:
+    try:
+        with environment({"ENDPOINT": NO_SERVER}):
+            run_chain(preset, layers, out)
+    except RunError as error:
+        records = [read_record(file) for file in out.glob(f"*/{FAILURE}")]
+        if isinstance(error, NoServerError) or any(each["error"] == NoServerError.__name__ for each in records):
+            return False
+        raise
+    return True
+
+
 class SharedServer(ExitStack):
     """One vLLM server at a time, started at a cache miss and kept for the following rows."""
 
     def __init__(self, log: Path) -> None:
         super().__init__()
         self.log = log
-        self.step: Step | None = None
-        self.reach = {"ENDPOINT": NO_SERVER}
-        self.failures: dict[str, RunError] = {}
-
-    def has_model_of(self, step: Step) -> bool:
-        return self.step is not None and self.step.parameters["model"] == step.parameters["model"]
-
-    def serves(self, step: Step) -> bool:
-        if self.step is None or not self.has_model_of(step) or self.step.serve != step.serve:
-            return False
-        return self.step.parameters["context_tokens"] >= step.parameters["context_tokens"]
+        self.running: tuple[str, int] = ("", 0)  # the model with its options, and the context
+        self.reach: dict[str, str] = {}
+        self.failures: dict[tuple[str, int], RunError] = {}
 
     def stop(self) -> None:
         self.close()
-        self.step, self.reach = None, {"ENDPOINT": NO_SERVER}
+        self.running, self.reach = ("", 0), {}
 
-    def switch(self, step: Step) -> None:
-        wanted = repr((step.parameters["model"], step.parameters["context_tokens"], step.serve))
+    def start(self, step: Step, wanted: tuple[str, int]) -> None:
         if wanted in self.failures:
             raise self.failures[wanted]
         self.stop()
         try:
-            self.step, self.reach = step, self.enter_context(serving.vllm_server(step, self.log))
+            self.running, self.reach = wanted, self.enter_context(serving.vllm_server(step, self.log))
         except RunError as error:
             self.failures[wanted] = error
             raise
 
     def run(self, preset: str, layers: list[Layer], out: Path) -> None:
-        """A step that the server cannot answer stops at its first cache miss, and goes on after a switch."""
         steps = served(plan(preset, layers, out))
-        if any(self.has_model_of(step) and not self.serves(step) for step in steps):
-            self.stop()  # it would take these requests, and refuse the long ones
-        for switches_left in reversed(range(len(steps) + 1)):
-            try:
-                with environment(self.reach):
-                    run_chain(preset, layers, out)
-                return
-            except RunError:
-                stopped = [step for step in steps if (out / step.name / FAILURE).exists()]
-                if not stopped or not switches_left or self.serves(stopped[0]):
-                    raise
-            self.switch(stopped[0])
+        models = {repr((step.parameters["model"], step.serve)) for step in steps}
+        if len(models) == 1:
+            step = max(steps, key=lambda step: step.parameters["context_tokens"])
+            model, context = models.pop(), step.parameters["context_tokens"]
+            if model != self.running[0] or context > self.running[1]:
+                if finishes_from_cache(preset, layers, out):
+                    return
+                self.start(step, (model, context))
+        else:
+            self.stop()  # a chain of two models starts each in turn by itself, if it needs to
+        with environment(self.reach):
+            run_chain(preset, layers, out)
 
 
 def cause_of(error: RunError) -> str:
@@ -161,7 +167,7 @@ def cause_of(error: RunError) -> str:
 def run_jobs(jobs: Sequence[Job], layers: dict[str, list[Layer]], out: Path) -> dict[str, str]:
     """Return the cause for each job that did not finish."""
     causes: dict[str, str] = {}
-    ordered = sorted(jobs, key=lambda job: server_order(plan(job.preset, layers[job.name], out / job.name)))
+    ordered = [job for group in by_model(jobs, layers) for job in group]
     with SharedServer(out / "vllm.log") as server:
         run = run_chain if settings.variable("ENDPOINT") else server.run
         for number, job in enumerate(ordered, 1):
@@ -208,12 +214,12 @@ def write_tables(jobs: Sequence[Job], runs: dict[str, Run], causes: dict[str, st
     curves: dict[str, pd.Series] = {}
     real = {name: run for name, run in runs.items() if not run.wiring_check}
     causes = dict.fromkeys(runs.keys() - real.keys(), ONLY_WIRING) | causes
-    for parameter, (symbol, preset, _) in SWEEPS.items():
+    for parameter, (symbol, _, _) in SWEEPS.items():
         table, values = sweep_table(parameter, real, causes, data)
         cells, caption = measured(table, labels, metric)
         exhibits.table(f"sweep_{parameter}", cells, caption, printed=sweep_jobs(parameter)[1].name in asked)
-        if (column := f"Δ from {row_name(preset)}") in cells:
-            curves[symbol] = cells[column].set_axis(values)[[bool(row.run) for row in table.rows]]
+        if table.change_column in cells:
+            curves[symbol] = cells[table.change_column].set_axis(values)[[bool(row.run) for row in table.rows]]
     if curves:
         exhibits.figure("sweeps", show_sweeps(curves), "Change of score from each default, with paired 95% intervals.")
 

@@ -46,7 +46,8 @@ def grid(count: int, columns: int, size: tuple[float, float], **options: Any) ->
 
 def legend(figure: Figure, ax: Axes) -> None:
     handles, labels = ax.get_legend_handles_labels()
-    columns = max(1, int(figure.get_figwidth() * 11 / (max(map(len, labels), default=0) + 8)))
+    room, widths = 12 * figure.get_figwidth(), [len(label) + 9 for label in labels]  # in letters
+    columns = len(labels) if sum(widths) <= room else max(1, int(room / max(widths)))
     figure.legend(handles, labels, loc="outside upper center", ncols=columns)
 
 
@@ -71,7 +72,7 @@ def draw_groups(ax: Axes, rows: pd.DataFrame) -> None:
         errors = np.hstack([reach(each) for each in scores])
         style: dict[str, Any] = dot(number) | {"markersize": 4, "linestyle": "", "elinewidth": 0.9, "clip_on": False}
         ax.errorbar([each.value for each in scores], places, xerr=errors, label=name, **style)
-    labels = [fill(f"{group} ({clips})", 20) for group, clips in zip(groups["Group"], groups["Clips"])]
+    labels = [fill(f"{group}\N{NO-BREAK SPACE}({clips})", 20) for group, clips in zip(groups["Group"], groups["Clips"])]
     ax.set_yticks(range(len(groups)), labels, linespacing=0.9)
     ax.set(xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))
     ax.grid(axis="x", color=GRID)
@@ -98,7 +99,8 @@ def show_breakdowns(table: pd.DataFrame) -> Figure:
 
 def show_confusions(counts: Mapping[str, pd.DataFrame]) -> Figure:
     """Rows are the true types. The shade is the share of its row."""
-    figure, axes = grid(len(counts), 3, (3.1, 2.9), sharey=True)
+    columns = 4 if len(counts) in (4, 7, 8) else 3
+    figure, axes = grid(len(counts), columns, (2.8, 2.7), sharey=True)
     for ax, (name, table) in zip(axes, counts.items()):
         cells = table.reindex(index=TYPES, columns=TYPES, fill_value=0).to_numpy()
         shares = cells / np.maximum(1, cells.sum(1, keepdims=True))
@@ -116,7 +118,7 @@ def show_confusions(counts: Mapping[str, pd.DataFrame]) -> Figure:
         ax.set_yticks(range(len(TYPES)), TYPES)
         ax.set(title=fill(name, 30), xlabel="Answered")
         ax.spines[:].set_visible(False)
-    for ax in axes[::3]:
+    for ax in axes[::columns]:
         ax.set_ylabel("True")
     return figure
 

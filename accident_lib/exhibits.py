@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import astuple
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
@@ -15,7 +15,6 @@ from accident_lib.comparison import Estimate
 from accident_lib.files import read_record, replacing, write_record, write_text
 
 INDEX, RECORD = "index.md", "exhibits.json"
-PUBLISHED = "Published"
 NOTE = "Note"  # the column that LaTeX and the terminal show as footnotes
 LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -42,7 +41,8 @@ def text_of(cell: Any) -> str:
 
 
 def in_latex(text: str) -> str:
-    return "".join(LATEX.get(letter, letter) for letter in text)
+    minus = r"(?:^|(?<=[ \[]))-(?=\d)"
+    return "$-$".join("".join(LATEX.get(letter, letter) for letter in part) for part in re.split(minus, text))
 
 
 def in_markdown(text: str) -> str:
@@ -108,14 +108,20 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def latex_header(names: list[str]) -> list[str]:
-    """Several "Published …" columns share that word, above a rule."""
-    grouped = [number for number, name in enumerate(names) if name.startswith(PUBLISHED)]
-    if len(grouped) < 2:
-        return [" & ".join(names) + r" \\ \midrule"]
-    first, last = grouped[0], grouped[-1]
-    short = [name.removeprefix(PUBLISHED).strip() or "score" for name in names]
-    span = f"\\multicolumn{{{len(grouped)}}}{{c}}{{{PUBLISHED}}} \\\\ \\cmidrule(lr){{{first + 1}-{last + 1}}}"
-    return ["& " * first + span, " & ".join(short) + r" \\ \midrule"]
+    """Neighbouring "Published …" or "Measured …" columns share that word, above a rule."""
+    above: list[str] = []
+    below: list[str] = []
+    rules = ""
+    for word, neighbours in groupby(names, key=lambda name: name.partition(" ")[0]):
+        group = list(neighbours)
+        if word in ("Published", "Measured") and len(group) > 1:
+            above.append(f"\\multicolumn{{{len(group)}}}{{c}}{{{word}}}")
+            rules += f"\\cmidrule(lr){{{len(below) + 1}-{len(below) + len(group)}}}"
+            below += [name.removeprefix(word).strip() or "score" for name in group]
+        else:
+            above += [""] * len(group)
+            below += group
+    return [*([" & ".join(above) + rf" \\ {rules}"] if rules else []), " & ".join(below) + r" \\ \midrule"]
 
 
 def to_latex(table: pd.DataFrame, name: str, caption: str) -> str:

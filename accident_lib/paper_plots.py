@@ -94,7 +94,7 @@ def show_type_shares(counts: Mapping[str, pd.Series]) -> Figure:
         ax.bar_label(bars, [f"{count:,}" for count in each], fontsize=8, padding=1)
     ax.set_xticks(range(len(each)), each.index)
     ax.set_ylabel("Share of clips (%)")
-    figure.legend(loc="outside upper center", ncols=min(2, len(counts)))
+    figure.legend(loc="outside upper center", ncols=len(counts), handlelength=1, columnspacing=1.2)
     return figure
 
 
@@ -138,12 +138,14 @@ def show_pipeline(panels: Sequence[Panel], warning: str = "") -> Figure:
     return figure
 
 
-def draw_timeline(ax: Axes, duration: float, answer: Answer, label: Mapping[str, Any] | None) -> None:
-    """Candidates by their probability, with the answer and the truth."""
+def draw_timeline(
+    ax: Axes, duration: float, answer: Answer, label: Mapping[str, Any] | None, colour: str = BLUE
+) -> None:
+    """Candidates by their probability, and the true time."""
     if candidates := answer.evidence.get("candidates"):
         times, chances = [each["time"] for each in candidates], [each.get("probability", 0) for each in candidates]
-        ax.vlines(times, 0, chances, color=BLUE, linewidth=2)
-        ax.plot(times, chances, "o", color=BLUE, markersize=4, clip_on=False, label="candidates")
+        ax.vlines(times, 0, chances, color=colour, linewidth=2)
+        ax.plot(times, chances, "o", color=colour, markersize=4, clip_on=False, label="candidates")
         ax.set(ylabel="Probability", yticks=[0, 1])
     else:
         ax.set_yticks([])

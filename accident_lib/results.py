@@ -15,6 +15,7 @@ from accident_lib.runs import Run, find_labels, on_same_clips
 
 PREVIOUS = "the row above"
 GUESS = "00_data"
+TOKENS = "Visual tokens a clip"
 ONLY_WIRING = "Only a wiring check was run."
 
 
@@ -34,6 +35,10 @@ class Table:
     rows: list[Row]
     reference: str  # the preset that differences are taken from, or PREVIOUS
     parts: bool = False  # whether T, S and C are shown
+
+    @property
+    def change_column(self) -> str:
+        return f"Δ from {row_name(self.reference)}"
 
 
 def first(label: str, preset: str, step: str, figures: str) -> Row:
@@ -194,25 +199,24 @@ def measured(table: Table, labels: str, metric: str) -> tuple[pd.DataFrame, str]
             against = above if table.reference == PREVIOUS else reference
             line |= scores_of(row.run, against, comparison, table) | {NOTE: " ".join(notes_of(row, comparison))}
         lines.append(line)
-    columns = dict.fromkeys(name for line in lines for name in line)
-    order = ["System", "Published", "T", "S", "C", "Measured", "Δ", "Visual tokens", NOTE]
-    ranked = sorted(
-        columns, key=lambda name: max(n for n, start in enumerate(order) if f"{name} ".startswith(f"{start} "))
-    )
-    return pd.DataFrame(lines, columns=ranked, dtype=object), caption.strip()
+    found = {name for line in lines for name in line}
+    published = dict.fromkeys(name for row in table.rows for name in row.published)
+    ours = [*(f"Measured {part}" for part in metrics.COMPONENTS), "Measured", table.change_column, TOKENS, NOTE]
+    columns = [name for name in ("System", *published, *ours) if name in found]
+    return pd.DataFrame(lines, columns=columns, dtype=object), caption.strip()
 
 
 def scores_of(run: Run, against: Run | None, comparison: Comparison | None, table: Table) -> dict[str, Any]:
     cells: dict[str, Any] = {"Measured": "no labels"}
     if run.summary:
-        cells["Visual tokens a clip"] = round(run.cost("visual_tokens"))
+        cells[TOKENS] = round(run.cost("visual_tokens"))
     if comparison:
         estimates = comparison.estimates(str(run.file))
         cells["Measured"] = estimates["Score"]
-        cells |= {part: estimates[part].value for part in metrics.COMPONENTS if table.parts}
+        cells |= {f"Measured {part}": estimates[part].value for part in metrics.COMPONENTS if table.parts}
         if against and against is not run:
             difference = comparison.difference(str(run.file), str(against.file))
-            cells[f"Δ from {row_name(table.reference)}"] = difference["Score"]
+            cells[table.change_column] = difference["Score"]
     return cells
 
 

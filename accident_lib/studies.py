@@ -11,6 +11,7 @@ from accident_lib.dataset import SYNTHETIC_TABLES, Dataset, find_dataset
 from accident_lib.errors import RunError
 from accident_lib.execute import execute
 from accident_lib.exhibits import print_exhibits
+from accident_lib.predictions import table_in
 from accident_lib.presets import notebooks, read_layer, resolve
 from accident_lib.report import write_page
 from accident_lib.runs import find_labels, find_metadata, finished_runs, load_runs, on_same_clips
@@ -21,11 +22,12 @@ MOST_NEIGHBOURS = 6  # an ablation leaves more runs than a figure has room for
 
 
 def named_runs() -> list[Path]:
-    """RUNS or PRED, or else the run of PRESET."""
-    preset = settings.variable("PRESET")
-    return (
-        settings.paths("RUNS") or settings.paths("PRED") or ([settings.resolve(f"outputs/{preset}")] if preset else [])
-    )
+    """RUNS or PRED, or else the run of PRESET. A folder of runs stands for them all."""
+    places, preset = settings.paths("RUNS") or settings.paths("PRED"), settings.variable("PRESET")
+    if not places and preset:
+        places = [settings.resolve(f"outputs/{preset}")]
+    inside = {place: [] if table_in(place).exists() else sorted(finished_runs(place)) for place in places}
+    return [run for place in places for run in inside[place] or [place]]
 
 
 def newest_run() -> Path:

@@ -8,7 +8,7 @@ from conftest import make
 from test_analysis import finished, labelled
 
 from accident_lib import serving
-from accident_lib.ablations import SWEEPS, USUAL, ablation, jobs_named, layers_by_job, server_order, write_tables
+from accident_lib.ablations import SWEEPS, USUAL, ablation, by_model, jobs_named, layers_by_job, write_tables
 from accident_lib.errors import RunError
 from accident_lib.presets import plan
 from accident_lib.results import TABLES
@@ -54,6 +54,14 @@ def test_one_server_compares_focus_with_vlm_and_a_row_that_cannot_run_stops_noth
     assert row["Measured"] == "not run" and row["Note"].startswith("vLLM did not start. Run: make ablation DATA=")
     assert row["Note"].endswith("PRESET=235b") and "LIMIT=1" in row["Note"] and row["Note"] in capsys.readouterr().out
 
+    monkeypatch.setenv("PRESET", "vlm focus")
+    ablation()
+    assert len(started) == 2, "finished rows need no server"
+    monkeypatch.setenv("PRESET", "512px_32b")
+    ablation()
+    assert started[2:] == ["Qwen/Qwen3-VL-32B-Instruct-FP8"] and (tmp_path / "512px_32b/submission.csv").exists()
+    assert pd.read_csv(tmp_path / "methods.csv", index_col="System")["Measured"]["focus"] == focus["Measured"]
+
 
 def test_an_endpoint_without_the_model_is_named_as_the_cause(drawn, tmp_path):
     with scripted_server(models=["other"]) as endpoint:
@@ -87,10 +95,9 @@ def test_each_row_of_table_2_changes_only_what_it_names():
 
 def test_every_row_and_sweep_plans_and_rows_of_a_model_are_neighbours():
     jobs = jobs_named([*USUAL.split(), "negatives"])
-    layers = layers_by_job(jobs, [{}])
-    orders = sorted(server_order(plan(job.preset, layers[job.name], Path())) for job in jobs)
-    models = [models[0] for count, models in orders if count == 1]
-    assert len(set(models)) == 9 and sum(a != b for a, b in zip(models, models[1:])) == 8
+    groups = [[job.name for job in group] for group in by_model(jobs, layers_by_job(jobs, [{}]))]
+    assert len(groups) == 11 and groups[0] == ["baseline", "motion"] and groups[1][:2] == ["vlm", "focus"]
+    assert "delta_snap_0.1" in groups[1] and groups[-1][:2] == ["ensemble", "winner"]
     assert {name for job in jobs for name in job.change} == set(SWEEPS)
 
 

@@ -47,7 +47,8 @@ function screenOf(card, timeline, ends, length) {
     const [x1, y1, x2, y2] = card.box;
     picture.append(make("i", "box", [], { ...at([0, x1, y1]), width: percent(x2 - x1), height: percent(y2 - y1) }));
   } else if (card.truth) picture.append(make("i", "mark truth", [], at(card.truth)));
-  card.stages.forEach((each, n) => each && picture.append(make("i", "mark", [], { ...at(each), ...colour(n) })));
+  const elsewhere = (each) => each && (each[1] !== card.answer[1] || each[2] !== card.answer[2]);
+  card.stages.forEach((each, n) => elsewhere(each) && picture.append(make("i", "mark", [], { ...at(each), ...colour(n) })));
   picture.append(make("i", "mark ring", [], at(card.answer)));
   const caption = make("span", "caption", [card.problem ?? ""]);
   const screen = make("div", "screen", [picture, caption]);
