@@ -80,6 +80,7 @@ def score() -> None:
     write_score(file, labels, out, settings.variable("METRIC", "benchmark"))
     for note in read_summary(file).get("notes", []):
         print(f"Note: {note}")
+    print(f"Saved as {out / 'score.json'}")
 
 
 def decide() -> None:
