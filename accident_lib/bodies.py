@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from accident_lib.tracks import TICK
+from accident_lib.tracks import TICK, joined
 from accident_lib.video import Size
 
 KIN_REACH = 36.0  # pixels
@@ -15,7 +15,6 @@ KIN_TOLERANCE = 0.45  # radians of heading, or about a factor of two in speed
 CRAWL = 20.0  # pixels a second. Far below it a heading means nothing
 BLOCK, MARGIN = 600, 50  # ticks
 WHOLE = slice(None)
-OPT = {}
 
 
 def ticks_in(seconds: float) -> int:
@@ -76,7 +75,7 @@ class Tracks:
     @classmethod
     def of(cls, seen: Sequence[np.ndarray], size: Size, start: int = 0, own: slice = WHOLE) -> "Tracks":
         tick = np.repeat(np.arange(len(seen)), [len(points) for points in seen])
-        return cls(np.concatenate(seen), tick, len(seen), size, start, own)
+        return cls(joined(seen), tick, len(seen), size, start, own)
 
     @cached_property
     def place(self) -> np.ndarray:
@@ -105,7 +104,7 @@ class Tracks:
         mean = self.velocity(start, end)
         first, last = self.velocity(start, start + TICK, 1), self.velocity(end - TICK, end, 1)
         wobble = np.fmax(abs(first - mean), abs(last - mean))
-        return np.where(wobble < OPT.get("wob", 0.45) * abs(mean) + 3, mean, np.nan)
+        return np.where(wobble < 0.45 * abs(mean) + 3, mean, np.nan)
 
     def each_tick(self, rows: np.ndarray, lag: int = 0) -> list[slice]:
         """For some row numbers in order: the part of them that is `lag` after each tick."""

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from accident_lib.bodies import OPT, Tracks, kinship, phase, ticks_in
+from accident_lib.bodies import Tracks, kinship, phase, ticks_in
 from accident_lib.cues import closing
 from accident_lib.metrics import bell
 from accident_lib.tracks import TICK
 from accident_lib.video import Box
 
-REACH = 60.0  # pixels from a candidate within which its vehicles are sought
+REACH = 45.0  # pixels from a candidate within which its vehicles are sought
 LEAST_SIDE = 16.0  # pixels
 FORESHORTENING = 1.5  # how much a road camera squashes distances up the picture, typically
 MOST_POINTS = 200  # for all pairs of them to be compared
@@ -36,7 +36,7 @@ def box_around(tracks: Tracks, tick: int, place: complex, involved: np.ndarray) 
         phases = phase(places, tracks.motion[rows])
         kin = kinship(phases, phases)
         part = kin @ ((involved[rows] + 0.05) * nearness) / kin.sum(1)
-        members = places[part >= OPT.get("thr", 0.2) * part.max()]
+        members = places[part >= 0.2 * part.max()]
     low, high = np.quantile([members.real, members.imag], [0.03, 0.97], axis=1)
     centre, half = np.clip((low + high) / 2, 0, tracks.size), np.maximum(high - low + 8, LEAST_SIDE) / 2
     x1, y1, x2, y2 = (np.array([centre - half, centre + half]) / tracks.size).clip(0, 1).ravel().round(4).tolist()
@@ -56,7 +56,7 @@ def meeting_angles(tracks: Tracks, tick: int, place: complex, lasting: np.ndarra
     kin /= kin.sum(1, keepdims=True)
     weight = nearness * (0.1 + (kin @ np.nan_to_num(change) + 0.03) / (kin @ np.isfinite(change) + 0.1))
     weight /= weight.sum()
-    one, other = np.nonzero(closing(places - 0.2 * velocity, velocity))
+    one, other = np.nonzero(closing(places - 0.2 * velocity, velocity, unlike=0.3))
     on_road = velocity.real + 1j * FORESHORTENING * velocity.imag
     return np.degrees(abs(np.angle(on_road[one] / on_road[other]))), weight[one] * weight[other]
 

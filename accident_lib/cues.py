@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accident_lib.bodies import KIN_REACH, KIN_TOLERANCE, OPT, Tracks, bell_matrix, moving, phase, saturating, ticks_in
+from accident_lib.bodies import KIN_REACH, KIN_TOLERANCE, Tracks, bell_matrix, moving, phase, saturating, ticks_in
 
 BRISK = 35.0  # pixels a second
 HEADINGS = 16
@@ -13,7 +13,7 @@ def turning(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The squared sine of the angle between two velocities: 1 from a right angle on, and damped at low speed."""
     product = after * before.conj()
     sine = np.where(product.real < 0, 1, product.imag**2 / (abs(product) ** 2 + 1e-6))
-    return np.nan_to_num(sine * moving(before, OPT.get("brisk", BRISK)) * moving(after, OPT.get("brisk", BRISK)))
+    return np.nan_to_num(sine * moving(before, BRISK) * moving(after, BRISK))
 
 
 def surprise(earlier: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -21,7 +21,7 @@ def surprise(earlier: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.n
     trend = np.nan_to_num(before / earlier, nan=1)
     expected = before * abs(trend).clip(0.6, 1.4) * np.exp(1j * np.angle(trend).clip(-0.4, 0.4))
     miss = np.minimum(abs(after - expected), abs(after - before))
-    return np.nan_to_num(miss**2 / (abs(after) ** 2 + abs(before) ** 2 + OPT.get("v0", 40) ** 2))
+    return np.nan_to_num(miss**2 / (abs(after) ** 2 + abs(before) ** 2 + 40**2))
 
 
 def vehicle_velocities(tracks: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -29,13 +29,11 @@ def vehicle_velocities(tracks: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarr
     earlier, before, after = (
         tracks.velocity(-0.7, -0.3),
         tracks.steady(-0.3, 0),
-        tracks.velocity(*OPT.get("aft", (0, 0.4))),
+        tracks.velocity(0, 0.4),
     )
     old, lasting = np.isfinite(earlier), np.isfinite(after)
     values = np.nan_to_num(np.column_stack([earlier, before * lasting, after, old + 1j * lasting]).astype(np.complex64))
-    sums = (
-        tracks.kin_sum(values.view(np.float32), phase(tracks.place, before, OPT.get("reach", 36))).view(np.complex64).T
-    )
+    sums = tracks.kin_sum(values.view(np.float32), phase(tracks.place, before)).view(np.complex64).T
     old_kin, lasting_kin = sums[3].real, sums[3].imag
     return sums[0] / old_kin, sums[1] / lasting_kin, sums[2] / lasting_kin, saturating(lasting_kin - 0.8)
 
@@ -44,20 +42,17 @@ def jolt(tracks: Tracks) -> np.ndarray:
     """Its vehicle changes velocity at once. A turn counts most: perspective and uneven frames only fake a new speed."""
     with np.errstate(divide="ignore", invalid="ignore"):
         earlier, before, after, trust = vehicle_velocities(tracks)
-        return trust * (surprise(earlier, before, after) + 3 * turning(before, after))
+        return trust * np.clip(surprise(earlier, before, after) + 3 * turning(before, after) - 0.03, 0, 0.6)
 
 
-def closing(place: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+def closing(place: np.ndarray, velocity: np.ndarray, unlike: float = 0.35) -> np.ndarray:
     """(points, points) bool: pairs that move differently and would meet within about a third of a second."""
     speed, relative = abs(velocity), velocity[:, None] - velocity
     pace = abs(relative) + 1e-3
     gap = (place - place[:, None]) * relative.conj()  # along and across the approach, times the pace
-    differ = pace > OPT.get("dif", 0.35) * (speed[:, None] + speed + 15)
+    differ = pace > unlike * (speed[:, None] + speed + 15)
     return (
-        differ
-        & (gap.real > 0)
-        & (gap.real < pace * (OPT.get("ttc", 0.35) * pace + 10))
-        & (abs(gap.imag) < OPT.get("cone", 0.4) * gap.real + 10 * pace)
+        differ & (gap.real > 0) & (gap.real < pace * (0.35 * pace + 10)) & (abs(gap.imag) < 0.4 * gap.real + 10 * pace)
     )
 
 
@@ -90,8 +85,8 @@ def vanishing(tracks: Tracks, seconds: float = 0.6) -> np.ndarray:
     return np.nan_to_num(tracks.solid * in_view * np.exp(-2 * heirs) * moving(tracks.motion, 15))
 
 
-def usual_traffic(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
-    """How much traffic passes each point's place, over 2 s earlier or later: its own way, and the commonest way."""
+def stranger(tracks: Tracks) -> np.ndarray:
+    """No other traffic goes its way at this place, over 2 s earlier or later."""
     rows = np.flatnonzero(tracks.solid)
     shape = (tracks.ticks // ticks_in(1) + 1, tracks.size[1] // REGION + 1, tracks.size[0] // REGION + 1, HEADINGS)
     place, heading = tracks.place[rows] / REGION, np.angle(tracks.motion[rows]) / (2 * np.pi) * HEADINGS
@@ -106,12 +101,11 @@ def usual_traffic(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
     others = (abs(np.arange(shape[0]) - np.arange(shape[0])[:, None]) > 2).astype(np.float32)
     for matrix in (others, bell_matrix(shape[1], 0.8), bell_matrix(shape[2], 0.8), bell_matrix(HEADINGS, 0.6, True)):
         counts = np.tensordot(counts, matrix, (0, 0))  # each turn moves the first axis to the end
-    own, commonest = np.zeros((2, len(tracks.tick)), np.float32)
-    own[rows], commonest[rows] = counts.ravel()[cell], counts.max(-1).ravel()[cell // HEADINGS]
-    return own, commonest
+    usual = np.zeros(len(tracks.tick), np.float32)
+    usual[rows] = counts.ravel()[cell]
+    return tracks.solid / (1 + usual / 2)
 
 
-def off_lane(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
-    """Nothing else goes its way here; and other traffic here goes another way."""
-    own, commonest = usual_traffic(tracks)
-    return tracks.solid / (1 + own / 2), tracks.solid * np.maximum(commonest - 3 * own, 0) / (commonest + 3)
+def clutter(tracks: Tracks) -> np.ndarray:
+    """It moves, but with no vehicle: glare, spray, leaves."""
+    return moving(tracks.points["velocity"], 12) * (1 - tracks.solid)

@@ -5,7 +5,8 @@ Velocities are in those pixels a second, with the camera's own motion taken out.
 """
 
 import math
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,12 +21,13 @@ LONGEST_REPEAT = 0.3  # seconds. A picture that stays for longer shows a still s
 CHANGE = 8  # grey levels
 SPACING = 6  # pixels between points
 PATCH = 8  # pixels. OpenCV's Lucas-Kanade is fastest at multiples of 8
-GOOD_MATCH, FAIR_MATCH = 0.8, 0.5  # correlation of a point's patches in two pictures
+GOOD_MATCH, FAIR_MATCH = 0.8, 0.55  # correlation of two patches
 STILL = 4.0  # pixels a second
 PATIENCE = 1.5  # seconds for which a point that has stopped is kept
 MIN_LANDMARKS = 12
-OPT = dict(clock=0.8, lev1=0, lev2=3, shake=1, bgv=1, alt=1, fast=8, net=6, w2=16, sm=1)
+MEMORY = 15  # pictures: how far back the background is remembered
 
+NOWHERE = np.zeros(0, np.complex64)
 POINT = np.dtype(
     [
         ("track", np.int64),
@@ -54,7 +56,7 @@ def distinct_frames(video: Video) -> Iterator[tuple[float, Frame]]:
 
     Footage padded to a higher rate was shot at even intervals, so its times are evened out by up to one frame.
     """
-    size, interval = fit(video.size, 240), float(np.median(np.diff(video.times)))
+    size, interval = fit(video.size, 192), float(np.median(np.diff(video.times)))
     last, last_time, usual_change, clock, period = None, 0.0, 0.0, 0.0, interval
     for frame in video.frames():
         thumbnail = frame.grey(size, antialias=False)
@@ -64,20 +66,23 @@ def distinct_frames(video: Video) -> Iterator[tuple[float, Frame]]:
                 continue
             usual_change = min(change, 2 * usual_change + 20)
             period += 0.15 * (gap - period)
-            clock = frame.time + OPT["clock"] * max(-interval, min(clock + period - frame.time, interval))
+            clock = frame.time + 0.8 * max(-interval, min(clock + period - frame.time, interval))
         last, last_time = thumbnail, frame.time
         yield clock, frame
 
 
 def pictures(video: Video) -> Iterator[Picture]:
-    """About one a tick."""
-    size, due = working_size(video), 0.0
+    """About one a tick. A jump of the exposure is undone, and then let in slowly."""
+    size, due, gain, earlier = working_size(video), 0.0, 1.0, None
     for time, frame in distinct_frames(video):
         if time >= due - TICK / 5:
             due = max(due + TICK, time + TICK / 2)
             grey = frame.grey(size)
-            if OPT["sm"]:
-                grey = cv2.GaussianBlur(grey, (3, 3), 0)
+            samples = grey[8::16, 8::16].ravel() + np.float32(8)
+            jump = 1.0 if earlier is None else float(np.sort(earlier / samples)[len(samples) // 2])
+            gain, earlier = min(max((gain * jump) ** 0.95, 0.5), 2.0), samples
+            if abs(gain - 1) > 0.01:
+                grey = cv2.convertScaleAbs(grey, alpha=gain)
             yield Picture(time, grey, cv2.resize(grey, (size[0] // 2, size[1] // 2)))
 
 
@@ -110,14 +115,14 @@ def patches(image: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def lucas_kanade(
-    before: np.ndarray, after: np.ndarray, places: np.ndarray, guesses: np.ndarray, window: int, levels: int
+    before: np.ndarray, after: np.ndarray, places: np.ndarray, guesses: np.ndarray, levels: int
 ) -> np.ndarray:
     found, _, _ = cv2.calcOpticalFlowPyrLK(
         before,
         after,
         as_pairs(places),
         as_pairs(guesses).copy(),
-        winSize=(window, window),
+        winSize=(PATCH, PATCH),
         maxLevel=levels,
         criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05),
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW | cv2.OPTFLOW_LK_GET_MIN_EIGENVALS,
@@ -127,7 +132,7 @@ def lucas_kanade(
 
 def corners(image: np.ndarray, contrast: int, mask: np.ndarray | None = None) -> np.ndarray:
     found = cv2.FastFeatureDetector_create(contrast).detect(image, mask)
-    return cv2.KeyPoint_convert(found).view(np.complex64).ravel() if found else np.zeros(0, np.complex64)
+    return cv2.KeyPoint_convert(found).view(np.complex64).ravel() if found else NOWHERE
 
 
 def landmarks_in(picture: Picture) -> np.ndarray:
@@ -137,16 +142,16 @@ def landmarks_in(picture: Picture) -> np.ndarray:
 
 
 def camera_motion(before: Picture, after: Picture, landmarks: np.ndarray) -> tuple[complex, complex] | None:
-    """(a, b) such that the background moves from z to az + b. None at a cut, or wherever no such motion fits."""
+    """(a, b) such that the background moves from z to az + b. None at a cut: none fits, and most has changed."""
     if len(landmarks) < MIN_LANDMARKS:
         return 1, 0
-    found = lucas_kanade(before.half, after.half, landmarks, landmarks, PATCH, 2)
+    found = lucas_kanade(before.half, after.half, landmarks, landmarks, 2)
     if np.count_nonzero(abs(found - landmarks) < 0.1) > len(landmarks) / 2:
         return 1, 0
     matrix, agree = cv2.estimateAffinePartial2D(as_pairs(landmarks), as_pairs(found), ransacReprojThreshold=0.7)
-    if matrix is None or agree.mean() < 0.3:
-        return None
-    return (complex(*matrix[:, 0]), 2 * complex(*matrix[:, 2])) if agree.sum() >= MIN_LANDMARKS else (1, 0)
+    if matrix is not None and agree.sum() >= max(MIN_LANDMARKS, 0.3 * len(landmarks)):
+        return complex(*matrix[:, 0]), 2 * complex(*matrix[:, 2])
+    return None if changed(before.half, after.half).mean() > 255 / 2 else (1, 0)  # or the landmarks were raindrops
 
 
 def moving_area(before: Picture, after: Picture, zoom: complex, shift: complex) -> np.ndarray:
@@ -159,13 +164,34 @@ def moving_area(before: Picture, after: Picture, zoom: complex, shift: complex) 
     return cv2.dilate(changed(before.half, steadied), None)
 
 
+def seeds_in(picture: Picture, mask: np.ndarray, fine: bool) -> np.ndarray:
+    """Corners under a half-size mask. Coarse ones suit near, blurred vehicles; `fine` ones, distant vehicles."""
+    left, top, width, height = cv2.boundingRect(mask)
+    if not width:
+        return NOWHERE
+    zoom, image = (2, picture.grey) if fine else (1, picture.half)
+    left, top = max(left - 3, 0), max(top - 3, 0)
+    image = image[zoom * top : zoom * (top + height + 6), zoom * left : zoom * (left + width + 6)]
+    mask = cv2.resize(
+        mask[top : top + height + 6, left : left + width + 6], image.shape[::-1], interpolation=cv2.INTER_NEAREST
+    )
+    # The search is several times quicker where the picture is blank.
+    blanked = image & cv2.dilate(mask, np.ones((7, 7), np.uint8))
+    return 2 * (corners(blanked, CHANGE, mask) / zoom + complex(left, top))
+
+
+def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """np.concatenate for POINTs, without its slow comparison of their fields."""
+    return np.frombuffer(bytearray().join(part.tobytes() for part in parts), POINT)
+
+
 def with_new_points(points: np.ndarray, places: np.ndarray, first_track: int, most: int) -> np.ndarray:
     """Start tracks where there are none. Crowds are thinned first, so a near lorry leaves room for a distant car."""
     _, firsts = np.unique(cell_of(np.concatenate([points["place"], places]), SPACING), return_index=True)
     places = places[firsts[firsts >= len(points)] - len(points)]
     new = np.zeros(len(places), POINT)
     new["track"], new["place"] = first_track + np.arange(len(new)), places
-    points = np.concatenate([points, new], dtype=POINT)
+    points = joined([points, new])
     if len(points) > most:
         _, cells, counts = np.unique(cell_of(points["place"], 48), return_inverse=True, return_counts=True)
         lot = 0.2 + points["track"] * 0.618034 % 1  # a track keeps its lot, so the same ones stay
@@ -179,59 +205,63 @@ def with_new_points(points: np.ndarray, places: np.ndarray, first_track: int, mo
 
 
 def follow(
-    before: np.ndarray, after: np.ndarray, resting: np.ndarray, places: np.ndarray, steps: np.ndarray
+    before: np.ndarray, after: np.ndarray, places: np.ndarray, resting: np.ndarray, steps: np.ndarray
 ) -> np.ndarray:
-    """Where points went, or NaN. Each is sought near its expected step from where it would be `resting`, then widely."""
-    wanted = patches(before, places)
-    found = lucas_kanade(before, after, places, resting + steps, PATCH, OPT["lev1"])
+    """Where points went, or NaN. Each is sought at its expected step from `resting` and, failing that, widely."""
+    wanted, found = patches(before, places), lucas_kanade(before, after, places, resting + steps, 0)
     match = np.vecdot(wanted, patches(after, found))
     if len(poor := np.flatnonzero(match < GOOD_MATCH)):
-        again = lucas_kanade(before, after, places[poor], (resting + steps / 2)[poor], OPT["w2"], OPT["lev2"])
+        again = lucas_kanade(before, after, places[poor], (resting + steps / 2)[poor], 3)
         rematch = np.vecdot(wanted[poor], patches(after, again))
         found[poor] = np.where(rematch > match[poor], again, found[poor])
         match[poor] = np.maximum(rematch, match[poor])
-    kept = match > OPT.get("fair", FAIR_MATCH)
-    if OPT["bgv"]:
-        kept &= (abs(found - resting) < 1.5) | (np.vecdot(wanted, patches(after, resting)) < match)
     height, width = after.shape
-    kept &= (abs(found.real - width / 2) < width / 2 - 3) & (abs(found.imag - height / 2) < height / 2 - 3)
-    return np.where(kept, found, np.nan)
+    inside = (abs(found.real - width / 2) < width / 2 - 3) & (abs(found.imag - height / 2) < height / 2 - 3)
+    really_moved = (abs(found - resting) < 1.5) | (match > np.vecdot(wanted, patches(after, resting)))
+    return np.where(inside & really_moved & (match > FAIR_MATCH), found, np.nan)
+
+
+def snagged(
+    past: np.ndarray, now: np.ndarray, places: np.ndarray, steps: np.ndarray, expected: np.ndarray
+) -> np.ndarray:
+    """Which points broke their stride where the picture looks as it used to: a pole or a border has caught them."""
+    broke = np.flatnonzero((abs(steps - expected) > 0.35 * abs(expected)) & (np.maximum(abs(expected), abs(steps)) > 1))
+    return broke[np.vecdot(patches(past, places[broke]), patches(now, places[broke])) > FAIR_MATCH]
+
+
+def advanced(points: np.ndarray, past: Picture, before: Picture, after: Picture, resting: np.ndarray) -> np.ndarray:
+    """The points that are still worth following. `resting` is where the camera's motion alone would put them."""
+    seconds = after.time - before.time
+    expected = points["velocity"] * seconds
+    found = follow(before.grey, after.grey, points["place"], resting, expected)
+    found[snagged(past.grey, after.grey, found, found - resting, expected)] = np.nan
+    points["place"], points["velocity"] = found, (found - resting) * (1 / seconds)
+    points["travel"] += found - resting
+    points["age"] += seconds
+    points["idle"] = (points["idle"] + seconds) * (abs(points["velocity"]) < STILL)
+    went_somewhere = abs(points["travel"]) > SPACING * np.minimum(points["age"], 1)
+    return points[went_somewhere & (points["idle"] < PATIENCE)]
 
 
 def track_points(video: Video, most: int) -> Iterator[np.ndarray]:
     """For each tick from time 0, up to `most` POINTs."""
     points, tracks, tick = np.zeros(0, POINT), 0, 0
-    moved_earlier, landmarks = None, np.zeros(0, np.complex64)
+    moved_earlier, landmarks, recent = None, NOWHERE, deque[Picture](maxlen=MEMORY)
     for step, (before, after) in enumerate(pairwise(pictures(video))):
-        seconds = after.time - before.time
-        if step % 10 == 0 or moved_earlier is None:
+        recent.append(before)
+        if step % MEMORY == 0 or moved_earlier is None:
             landmarks = landmarks_in(before)
-        camera = camera_motion(before, after, landmarks) if OPT["shake"] else (1, 0)
-        if camera is None:
-            points, moved_earlier = points[:0], None
-        else:
+        if camera := camera_motion(before, after, landmarks):
             # Background that a vehicle covers or uncovers changes once; the vehicle itself, twice running.
             moved = moving_area(before, after, *camera)
-            mask, moved_earlier = moved if moved_earlier is None else moved & moved_earlier, moved
-            if OPT["alt"] == 2 or step % (OPT["alt"] + 1):
-                seeds = 2 * corners(before.half, OPT["fast"], mask)
-            else:
-                seeds = corners(before.grey, OPT["fast"], cv2.resize(mask, before.grey.shape[::-1], interpolation=0))
-            points, tracks = with_new_points(points, seeds, tracks, most), tracks + len(seeds)
-        if camera is not None and len(points):
-            resting = camera[0] * points["place"] + camera[1]
-            found = follow(before.grey, after.grey, resting, points["place"], points["velocity"] * seconds)
-            points["velocity"] = (found - resting) / seconds
-            points["travel"] += found - resting
-            points["age"] += seconds
-            points["idle"] = (points["idle"] + seconds) * (abs(points["velocity"]) < STILL)
-            went_somewhere = abs(points["travel"]) > np.minimum(OPT["net"] * points["age"] + 0.1, SPACING)
-            kept = went_somewhere & (points["idle"] < PATIENCE)
-            points, found = points[kept], found[kept]
+            seeds = seeds_in(before, moved if moved_earlier is None else moved & moved_earlier, fine=step % 2 == 0)
+            points, tracks, moved_earlier = with_new_points(points, seeds, tracks, most), tracks + len(seeds), moved
+            if len(points):
+                points = advanced(points, recent[0], before, after, camera[0] * points["place"] + camera[1])
+        else:
+            points, moved_earlier = points[:0], None
         while (tick + 0.5) * TICK <= after.time:
             seen = points.copy()
-            seen["place"] += seen["velocity"] * (tick * TICK - before.time)
+            seen["place"] += seen["velocity"] * (tick * TICK - after.time)
             yield seen
             tick += 1
-        if len(points):
-            points["place"] = found

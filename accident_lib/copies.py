@@ -1,0 +1,77 @@
+"""Altered copies of a video, for asking what a method depends on. Each change maps RGB images to RGB images."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from accident_lib.files import replacing
+from accident_lib.pictures import labelled
+from accident_lib.video import Video, resize, write_video
+
+Images = Iterable[np.ndarray]
+INSET_CORNER = np.array([0.4, 0.15])  # off-centre, so that guessing the middle gains nothing
+
+
+def replayed(video: Video, fps: float, start: float = 0.0) -> Iterator[np.ndarray]:
+    """The frames on show `fps` times a second. A negative start holds the first frame."""
+    shown = np.maximum(np.searchsorted(video.times, np.arange(start, video.duration, 1 / fps) + 1e-4) - 1, 0)
+    size = video.width // 2 * 2, video.height // 2 * 2
+    for frame in video.frames(shown.tolist()):
+        yield from [frame.rgb(size)] * int((shown == frame.index).sum())
+
+
+def mirrored(images: Images) -> Iterator[np.ndarray]:
+    return (cv2.flip(image, 1) for image in images)
+
+
+def inset(images: Images) -> Iterator[np.ndarray]:
+    """At half size on a grey frame: the point p moves to INSET_CORNER + p / 2."""
+    for image in images:
+        height, width = image.shape[:2]
+        left, top = (INSET_CORNER * (width, height)).astype(int)
+        frame = np.full_like(image, 110)
+        frame[top : top + height // 2, left : left + width // 2] = resize(image, (width // 2, height // 2))
+        yield frame
+
+
+def noisy(images: Images, sigma: float = 8.0) -> Iterator[np.ndarray]:
+    random = np.random.default_rng(0)
+    for image in images:
+        noise = sigma * random.standard_normal(image.shape[:2], np.float32)
+        yield cv2.add(image, cv2.merge([noise] * 3), dtype=cv2.CV_8U)
+
+
+def shaken(images: Images, share: float = 0.005) -> Iterator[np.ndarray]:
+    """Each frame is shifted by about `share` of the width, and rolled a little."""
+    random = np.random.default_rng(1)
+    for image in images:
+        height, width = image.shape[:2]
+        matrix = cv2.getRotationMatrix2D((width / 2, height / 2), random.normal(0, 30 * share), 1)
+        matrix[:, 2] += random.normal(0, share * width, 2)
+        yield cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
+
+
+def flickering(images: Images, every: int = 25) -> Iterator[np.ndarray]:
+    """The exposure jumps by two fifths `every` so many frames."""
+    return (cv2.convertScaleAbs(image, alpha=(0.8, 1.12)[index // every % 2]) for index, image in enumerate(images))
+
+
+def rainy(images: Images, streaks: int = 150) -> Iterator[np.ndarray]:
+    random = np.random.default_rng(2)
+    for image in images:
+        starts = random.random((streaks, 1, 2)) * image.shape[1::-1]
+        lines = starts + np.array([[0, 0], [0.008, 0.04]]) * image.shape[0]
+        wet = cv2.polylines(image.copy(), lines.astype(np.int32), False, (225, 225, 230), 1, cv2.LINE_AA)
+        yield cv2.addWeighted(image, 0.4, wet, 0.6, 0)
+
+
+def clocked(images: Images) -> Iterator[np.ndarray]:
+    """With burned-in digits that change at every frame."""
+    return (labelled(image, f"CAM 4  17:42:{index / 15:06.3f}") for index, image in enumerate(images))
+
+
+def save_copy(file: Path, images: Images, fps: int, crf: int = 20) -> None:
+    with replacing(file) as partial:
+        write_video(str(partial), images, fps, crf=str(crf), preset="veryfast", threads="1")
