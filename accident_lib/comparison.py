@@ -15,6 +15,7 @@ from accident_lib.tables import ANSWER_COLUMNS, BOX_COLUMNS, rows_for
 from accident_lib.video import Box
 
 PARTS = [*metrics.COMPONENTS, "Score"]
+FEW_CLIPS = 20  # a bootstrap cannot draw what so small a sample lacks
 MOST_CONSTANTS = 1000  # keeps the search for the best one linear in the labels
 
 
@@ -79,7 +80,7 @@ class Comparison:
 
 
 def shared_clips(runs: Sequence[Run], labels: pd.DataFrame | None) -> tuple[pd.Index, list[str]]:
-    """The clips to compare on, and a note for any that are left out.
+    """The clips to compare on, and notes on any that are left out, or on too few.
 
     A run of ours knows which clips it was asked for, so it may narrow the labels. Any other file must answer them all.
     """
@@ -100,6 +101,8 @@ def shared_clips(runs: Sequence[Run], labels: pd.DataFrame | None) -> tuple[pd.I
         raise RunError(f"A run was calibrated on all {len(keys)} labelled clips. Score it on other labels.")
     if fitted.any():
         notes.append(f"{fitted.sum()} clips are left out of every score, as a run was calibrated on them.")
+    if labels is not None and (~fitted).sum() < FEW_CLIPS:
+        notes.append(f"With fewer than {FEW_CLIPS} clips, the intervals understate the noise.")
     return keys[~fitted], notes
 
 

@@ -162,8 +162,8 @@ def matched(
             wiring = run_for(row, [run for run in runs if run.wiring_check])
             cause = (causes or {}).get(row.preset) or (ONLY_WIRING if wiring else "")
             rows.append(replace(row, note=f"{cause} Run: {command_for(row.preset, data)}".strip()))
-        else:
-            rows.append(replace(row, note="" if row.step else "Not a system of this project."))
+        elif row.published:
+            rows.append(replace(row, note="Not a system of this project."))
     return replace(table, rows=rows)
 
 
@@ -177,9 +177,9 @@ def with_others(table: Table, runs: Sequence[Run]) -> Table:
 
 
 def clips_of(run: Run, count: int) -> str:
-    """Like "5 clips of outputs/demo/clips"."""
+    """Like "5 clips from outputs/demo/clips"."""
     root, here = run.dataset and run.dataset.root, settings.project_root()
-    place = f" of {root.relative_to(here) if root.is_relative_to(here) else root.name}" if root else ""
+    place = f" from {root.relative_to(here) if root.is_relative_to(here) else root.name}" if root else ""
     return f"{count:,} clip{'s' * (count != 1)}{place}"
 
 

@@ -132,7 +132,7 @@ def test_a_limited_run_narrows_the_labels_but_an_incomplete_file_is_refused(tmp_
     truth.head(30)[["path", *ANSWER_COLUMNS]].to_csv(tmp_path / "short.csv", index=False)
     limited, short = load_runs([finished(tmp_path / "run", "vlm", table, limit=5), tmp_path / "short.csv"])
     keys, notes = shared_clips([limited], truth)
-    assert len(keys) == len(find_labels([limited])) == 5 and "35 of 40" in notes[0]
+    assert len(keys) == len(find_labels([limited])) == 5 and "35 of 40" in notes[0] and "understate" in notes[1]
     with pytest.raises(RunError, match="short has no row for 10 of 40"):
         Comparison.of({short.name: short.table}, truth.loc[shared_clips([short], truth)[0]], "benchmark")
 

@@ -111,3 +111,11 @@ def test_the_latex_compiles(tmp_path):
     (tmp_path / "a.tex").write_text(f"{start}\n{to_latex(table, 'a', AWKWARD)}\\end{{document}}")
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stdout.decode()
+
+
+def test_a_run_without_labels_shows_its_cost_and_no_score(tmp_path):
+    data = labelled(tmp_path)
+    run = finished(tmp_path / "run", "vlm", data)
+    pd.read_csv(data).drop(columns="type").to_csv(data, index=False)
+    row = table_of("methods", run).loc["vlm"]
+    assert (row["Measured"], row["Visual tokens a clip"]) == ("no labels", 0) and "LABELS" in row["Note"]

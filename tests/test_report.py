@@ -56,7 +56,7 @@ def test_a_card_loops_the_answers_moment_and_the_true_one(page, drawn, tmp_path)
 
     assert page.locator("img").count() == 0
     for place in (".note", "p.bad", "details p"):
-        assert MARKUP in page.locator(place).last.text_content()
+        assert MARKUP in "".join(page.locator(place).all_text_contents())
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
