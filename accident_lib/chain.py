@@ -137,7 +137,8 @@ def withdraw(stale: list[Step], out: Path) -> None:
     """Outdated results must not pass for this run's if it fails. The old submission stays, under another name."""
     if (out / SUBMISSION).exists():
         (out / SUBMISSION).replace(out / "submission.previous.csv")
-    (out / "score.json").unlink(missing_ok=True)
+    for name in ("score.json", "report.html"):
+        (out / name).unlink(missing_ok=True)
     for step in stale:
         for file in (table_of(step, out), out / step.name / EXECUTED, out / step.name / FAILURE):
             file.unlink(missing_ok=True)

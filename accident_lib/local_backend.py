@@ -75,8 +75,13 @@ def encode(processor: Any, parts: list[str | bytes]) -> Any:
         patch, least = processor.image_processor.patch_size, FEWEST_TOKENS * TOKEN_SIDE**2
         images = [fetch_image({"image": image, "min_pixels": least}, image_patch_size=patch) for image in images]
         return processor(text=[text], images=images, do_resize=False, return_tensors="pt")
-    whole = {"do_image_splitting": False} if hasattr(processor.image_processor, "do_image_splitting") else {}
-    return processor(text=[text], images=[images], return_tensors="pt", **whole)
+    if "SmolVLM" in type(processor).__name__:
+        # One tile, not enlarged: by default each frame becomes up to 17 tiles of 512 px, a token for each 64 px square.
+        squares = min(8, max(1, max(images[0].size) // 64))
+        processor.image_seq_len, tile = squares**2, {"longest_edge": 64 * squares}
+        whole = {"do_image_splitting": False, "size": tile, "max_image_size": tile}
+        return processor(text=[text], images=[images], return_tensors="pt", **whole)
+    return processor(text=[text], images=[images], return_tensors="pt")
 
 
 def generate(model: Model, parts: list[str | bytes], schema: Schema) -> dict[str, Any]:

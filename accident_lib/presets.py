@@ -39,7 +39,10 @@ def notebooks() -> dict[str, Path]:
 
 
 def code_cells(notebook: Path, tag: str = "") -> list[str]:
-    cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
+    try:
+        cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
+    except ValueError as error:
+        raise RunError(f"{notebook} is not a valid notebook ({error}). Repair or remove it.") from None
     code = [cell for cell in cells if cell["cell_type"] == "code"]
     return ["".join(cell["source"]) for cell in code if not tag or tag in cell["metadata"].get("tags", [])]
 
@@ -110,9 +113,10 @@ def last(layers: list[Layer], key: str, default: Any) -> Any:
 
 def stages_of(layers: list[Layer]) -> list[str]:
     chain, skipped = last(layers, "chain", []), last(layers, "skip", [])
+    known = [name for name, file in notebooks().items() if "source" in defaults(file) and name != "submission"]
     for name in [*chain, *skipped]:
-        if name not in notebooks():
-            raise unknown("stage", name, notebooks())
+        if name not in known:
+            raise unknown("stage", name, known)
     return [name for name in chain if name not in skipped]
 
 

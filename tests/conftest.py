@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, settings
 from accident_lib.scenes import draw_demo
 
 REPO = Path(__file__).parents[1]
-OUR_VARIABLES = "PRESET DATA SPLIT OUT LIMIT PARAMS ENDPOINT RAY_ADDRESS OPENAI_API_KEY CALIBRATE MAKEFLAGS MAKELEVEL"
+OUR_VARIABLES = """PRESET DATA SPLIT OUT LIMIT PARAMS ENDPOINT RAY_ADDRESS OPENAI_API_KEY CALIBRATE RUNS PRED
+LABELS METADATA METRIC SYNTHETIC MAKEFLAGS MAKELEVEL"""
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
