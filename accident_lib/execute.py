@@ -18,6 +18,8 @@ EXECUTED, FAILED, FAILURE = "executed.ipynb", "failed.ipynb", "failure.json"
 
 def execute(notebook: Path, folder: Path, parameters: dict[str, Any]) -> None:
     """Leave `executed.ipynb` in the folder, or `failed.ipynb` and the cause."""
+    # jsonschema's optional check of web addresses, which no notebook needs, takes 0.7 s to import.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     import papermill
     from jupyter_client import AsyncKernelManager, kernelspec
 
