@@ -12,7 +12,7 @@ from accident_lib.video import Box
 
 REACH = 45.0  # pixels from a candidate within which its vehicles are sought
 LEAST_SIDE = 16.0  # pixels
-FORESHORTENING = 1.5  # how much a road camera squashes distances up the picture, typically
+FORESHORTENING = 1.8  # how much a road camera squashes distances up the picture, typically
 MOST_POINTS = 200  # for all pairs of them to be compared
 
 
@@ -56,7 +56,7 @@ def meeting_angles(tracks: Tracks, tick: int, place: complex, lasting: np.ndarra
     kin /= kin.sum(1, keepdims=True)
     weight = nearness * (0.1 + (kin @ np.nan_to_num(change) + 0.03) / (kin @ np.isfinite(change) + 0.1))
     weight /= weight.sum()
-    one, other = np.nonzero(closing(places - 0.2 * velocity, velocity, unlike=0.3))
+    one, other = np.nonzero(closing(places - 0.2 * velocity, velocity, unlike=0.3, seconds=0.5))
     on_road = velocity.real + 1j * FORESHORTENING * velocity.imag
     return np.degrees(abs(np.angle(on_road[one] / on_road[other]))), weight[one] * weight[other]
 

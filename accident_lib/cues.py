@@ -45,14 +45,17 @@ def jolt(tracks: Tracks) -> np.ndarray:
         return trust * np.clip(surprise(earlier, before, after) + 3 * turning(before, after) - 0.03, 0, 0.6)
 
 
-def closing(place: np.ndarray, velocity: np.ndarray, unlike: float = 0.35) -> np.ndarray:
-    """(points, points) bool: pairs that move differently and would meet within about a third of a second."""
+def closing(place: np.ndarray, velocity: np.ndarray, unlike: float, seconds: float) -> np.ndarray:
+    """(points, points) bool: pairs that would meet within `seconds`, and whose velocities are `unlike` by that share."""
     speed, relative = abs(velocity), velocity[:, None] - velocity
     pace = abs(relative) + 1e-3
     gap = (place - place[:, None]) * relative.conj()  # along and across the approach, times the pace
     differ = pace > unlike * (speed[:, None] + speed + 15)
     return (
-        differ & (gap.real > 0) & (gap.real < pace * (0.35 * pace + 10)) & (abs(gap.imag) < 0.4 * gap.real + 10 * pace)
+        differ
+        & (gap.real > 0)
+        & (gap.real < pace * (seconds * pace + 10))
+        & (abs(gap.imag) < 0.4 * gap.real + 10 * pace)
     )
 
 
@@ -61,7 +64,7 @@ def approach(tracks: Tracks) -> np.ndarray:
     rows, threats = np.flatnonzero(tracks.solid > 0.2), np.zeros(len(tracks.tick), np.float32)
     for part in tracks.each_tick(rows):
         now = rows[part]
-        threats[now] = closing(tracks.place[now], tracks.motion[now]) @ tracks.solid[now]
+        threats[now] = closing(tracks.place[now], tracks.motion[now], unlike=0.35, seconds=0.35) @ tracks.solid[now]
     return tracks.solid * saturating(threats / 2)
 
 

@@ -19,6 +19,7 @@ TICK = 0.1  # seconds between two looks at the points
 WORKING_AREA = 640 * 360
 LONGEST_REPEAT = 0.3  # seconds. A picture that stays for longer shows a still scene
 CHANGE = 8  # grey levels
+NOISE_MARGIN = 5  # a change must also be this many times the picture's median change
 SPACING = 6  # pixels between points
 PATCH = 8  # pixels. OpenCV's Lucas-Kanade is fastest at multiples of 8
 GOOD_MATCH, FAIR_MATCH = 0.8, 0.55  # correlation of two patches
@@ -71,6 +72,15 @@ def distinct_frames(video: Video) -> Iterator[tuple[float, Frame]]:
         yield clock, frame
 
 
+def sparse(image: np.ndarray) -> np.ndarray:
+    return image[6::12, 6::12].ravel()
+
+
+def middle_value(values: np.ndarray) -> float:
+    """The median, at a fifth of np.median's cost."""
+    return float(np.sort(values, axis=None)[values.size // 2])
+
+
 def pictures(video: Video) -> Iterator[Picture]:
     """About one a tick. A jump of the exposure is undone, and then let in slowly."""
     size, due, gain, earlier = working_size(video), 0.0, 1.0, None
@@ -78,16 +88,16 @@ def pictures(video: Video) -> Iterator[Picture]:
         if time >= due - TICK / 5:
             due = max(due + TICK, time + TICK / 2)
             grey = frame.grey(size)
-            samples = grey[8::16, 8::16].ravel() + np.float32(8)
-            jump = 1.0 if earlier is None else float(np.sort(earlier / samples)[len(samples) // 2])
+            samples = sparse(grey) + np.float32(8)
+            jump = 1.0 if earlier is None else middle_value(earlier / samples)
             gain, earlier = min(max((gain * jump) ** 0.95, 0.5), 2.0), samples
             if abs(gain - 1) > 0.01:
                 grey = cv2.convertScaleAbs(grey, alpha=gain)
             yield Picture(time, grey, cv2.resize(grey, (size[0] // 2, size[1] // 2)))
 
 
-def changed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    return cv2.threshold(cv2.absdiff(before, after), CHANGE, 255, cv2.THRESH_BINARY)[1]
+def changed(before: np.ndarray, after: np.ndarray, least: float = CHANGE) -> np.ndarray:
+    return cv2.threshold(cv2.absdiff(before, after), least, 255, cv2.THRESH_BINARY)[1]
 
 
 def as_pairs(places: np.ndarray) -> np.ndarray:
@@ -161,7 +171,8 @@ def moving_area(before: Picture, after: Picture, zoom: complex, shift: complex) 
         matrix = np.array([[zoom.real, -zoom.imag, shift.real / 2], [zoom.imag, zoom.real, shift.imag / 2]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         steadied = cv2.warpAffine(after.half, matrix, after.half.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
-    return cv2.dilate(changed(before.half, steadied), None)
+    noise = middle_value(cv2.absdiff(sparse(before.half), sparse(steadied)))
+    return cv2.dilate(changed(before.half, steadied, max(CHANGE, NOISE_MARGIN * noise)), None)
 
 
 def seeds_in(picture: Picture, mask: np.ndarray, fine: bool) -> np.ndarray:

@@ -1,0 +1,124 @@
+"""The motion notebook, run once on a folder of varied clips."""
+
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+import pytest
+from footage import run_stages
+
+from accident_lib import TYPES, copies
+from accident_lib.errors import RunError
+from accident_lib.metrics import score
+from accident_lib.predictions import to_table
+from accident_lib.scenes import Scene
+from accident_lib.tables import read_answers
+from accident_lib.video import resize, scan
+
+CRASH = Scene("t-bone", seed=4, impact=2.4, duration=5.0)
+QUIET = Scene(None, seed=2, highway=True, bend=0.006, distance=50, duration=5.0)
+SCENES = {
+    "plain": CRASH,
+    "4_fps": replace(CRASH, fps=4),
+    "50_fps": replace(CRASH, fps=50),
+    "portrait": replace(CRASH, size=(360, 640)),
+    "brief": replace(CRASH, impact=0.6, duration=1.3),
+    "distant": Scene("rear-end", seed=5, highway=True, distance=100),
+}
+NUISANCES = {"shaken": copies.shaken, "flickering": copies.flickering, "rainy": copies.rainy, "clocked": copies.clocked}
+
+
+@pytest.fixture(scope="module")
+def answers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("motion")
+
+    def save(name, images, fps=15):
+        copies.save_copy(folder / f"clips/{name}.mp4", images, fps)
+
+    for name, scene in SCENES.items():
+        scene.write(folder / f"clips/{name}.mp4")
+    crash, quiet, plain = list(CRASH.images()), list(QUIET.images()), scan(str(folder / "clips/plain.mp4"))
+    for name, change in NUISANCES.items():
+        save(name, change(crash))
+        save(f"quiet_{name}", change(quiet))
+    save("quiet", quiet)
+    save("quiet_cut", chain(quiet[:40], copies.mirrored(quiet[40:])))
+    save("repeated", copies.replayed(plain, 50), 50)
+    save("mirrored", copies.mirrored(crash))
+    save("late", copies.replayed(plain, 15, start=-57.6))  # the impact falls where two stretches meet
+    save("4k", (resize(image, (3840, 2160)) for image in islice(crash, 21, 54, 3)), 5)
+    save("still", crash[:1] * 20)
+    save("two_frames", crash[:2], 50)
+    save("speck", (resize(image, (16, 8)) for image in crash))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CACHE", str(folder / "cache"))
+        found = run_stages(folder / "clips", folder / "out", ["motion"], example="still.mp4")
+    return {path.removesuffix(".mp4"): answer for path, answer in found.items()}
+
+
+def assert_finds(answer, scene, time=None, mirrored=False):
+    label = scene.label()
+    assert answer.time == pytest.approx(time or scene.impact, abs=0.35)
+    assert (1 - answer.x if mirrored else answer.x, answer.y) == pytest.approx(
+        (label["center_x"], label["center_y"]), abs=0.07
+    )
+
+
+@pytest.mark.parametrize("name", [*SCENES, *NUISANCES])
+def test_the_crash_is_found(answers, name):
+    assert_finds(answers[name], SCENES.get(name, CRASH))
+
+
+def test_the_answer_follows_the_footage(answers):
+    assert_finds(answers["mirrored"], CRASH, mirrored=True)
+    assert_finds(answers["4k"], CRASH, time=1.0)
+    assert_finds(answers["late"], CRASH, time=60.0)
+    assert answers["late"].evidence["candidates"][0]["probability"] > 0.9  # not found twice
+    assert answers["repeated"].values[:3] == pytest.approx(answers["plain"].values[:3], abs=0.03)
+    assert {answers[name].type for name in ("plain", "mirrored", "repeated", "late", "50_fps")} == {"t-bone"}
+
+
+def test_shake_cuts_exposure_rain_and_clocks_are_not_crashes(answers):
+    quiet = [answer.evidence["confidence"] for name, answer in answers.items() if name.startswith("quiet")]
+    assert len(quiet) == 6 and max(quiet) < 0.4
+    assert min(answers[name].evidence["confidence"] for name in ("plain", *NUISANCES)) > 0.8
+
+
+@pytest.mark.parametrize("name", ["still", "two_frames", "speck"])
+def test_a_clip_with_nothing_to_follow_is_a_result(answers, name):
+    assert (answers[name].status, answers[name].evidence) == ("ok", {"candidates": [], "confidence": 0})
+
+
+def test_candidates_keep_the_contract(answers):
+    for answer in answers.values():
+        candidates = answer.evidence["candidates"]
+        chances = [each["probability"] for each in candidates]
+        assert answer.status == "ok" and len(chances) <= 6 and sum(chances) < 1
+        assert chances == sorted(chances, reverse=True)
+        for each in candidates:
+            x1, y1, x2, y2 = each["box"]
+            assert 0 <= x1 < each["x"] < x2 <= 1 and 0 <= y1 < each["y"] < y2 <= 1 and each["strength"] > 0
+            assert tuple(each["types"]) == TYPES and sum(each["types"].values()) == pytest.approx(1)
+        for each in candidates[:1]:
+            assert answer.values[:3] == pytest.approx([each["time"], each["x"], each["y"]], abs=1e-4)
+
+
+def test_the_demo_scores_well(drawn, tmp_path):
+    found = run_stages(drawn, tmp_path, ["motion"])
+    scores = score(to_table(found), read_answers(drawn / "metadata-real.csv"))
+    assert min(scores["T"], scores["S"]) > 0.8 and scores["C"] >= 0.4
+
+
+@pytest.mark.parametrize("bad", [{"powers": {"jolt": 1.0}}, {"most_candidates": 0}, {"reach": -1.0}])
+def test_bad_parameters_are_refused(drawn, tmp_path, bad):
+    with pytest.raises(RunError, match=next(iter(bad))):
+        run_stages(drawn, tmp_path, ["motion"], **bad)
+
+
+def test_real_crashes_are_found_and_rank_above_ordinary_traffic(shared, tmp_path):
+    found = run_stages(shared / "cctv", tmp_path / "crashes", ["motion"])
+    scores = score(to_table(found), read_answers(shared / "cctv/metadata-real.csv"))
+    assert scores["T"] >= 0.85 and scores["S"] >= 0.70
+    quiet = run_stages(shared / "cctv/no_crash", tmp_path / "quiet", ["motion"])
+    lowest_fifth = np.quantile([answer.evidence["confidence"] for answer in found.values()], 0.2)
+    assert max(answer.evidence["confidence"] for answer in quiet.values()) < lowest_fifth
