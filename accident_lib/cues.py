@@ -46,7 +46,7 @@ def jolt(tracks: Tracks) -> np.ndarray:
 
 
 def closing(place: np.ndarray, velocity: np.ndarray, unlike: float, seconds: float) -> np.ndarray:
-    """(points, points) bool: pairs that would meet within `seconds`, and whose velocities are `unlike` by that share."""
+    """(points, points) bool: pairs that would meet within `seconds`, at velocities `unlike` by that share."""
     speed, relative = abs(velocity), velocity[:, None] - velocity
     pace = abs(relative) + 1e-3
     gap = (place - place[:, None]) * relative.conj()  # along and across the approach, times the pace
