@@ -83,15 +83,11 @@ def layers_by_job(jobs: Sequence[Job], layers: list[Layer]) -> dict[str, list[La
     }
 
 
-def served(steps: Sequence[Step]) -> list[Step]:
-    return [step for step in steps if step.parameters.get("backend") == "server"]
-
-
 def by_model(jobs: Sequence[Job], layers: dict[str, list[Layer]]) -> list[list[Job]]:
     """In groups that share a server. Rows of two models come last, and find their replies in the cache."""
     groups: dict[frozenset[str], list[Job]] = {}
     for job in jobs:
-        steps = served(plan(job.preset, layers[job.name], Path()))
+        steps = serving.served(plan(job.preset, layers[job.name], Path()))
         groups.setdefault(frozenset(step.parameters["model"] for step in steps), []).append(job)
     return [groups[models] for models in sorted(groups, key=len)]
 
@@ -144,7 +140,7 @@ class SharedServer(ExitStack):
             raise
 
     def run(self, preset: str, layers: list[Layer], out: Path) -> None:
-        steps = served(plan(preset, layers, out))
+        steps = serving.served(plan(preset, layers, out))
         models = {repr((step.parameters["model"], step.serve)) for step in steps}
         if len(models) == 1:
             step = max(steps, key=lambda step: step.parameters["context_tokens"])

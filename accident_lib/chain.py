@@ -10,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -24,10 +25,11 @@ from accident_lib.errors import RunError
 from accident_lib.execute import EXECUTED, FAILURE, failure
 from accident_lib.files import read_record, stamp, to_json, write_if_changed, write_record
 from accident_lib.fingerprint import digest, library_digests, library_imports
-from accident_lib.predictions import summary_file, table_in, trace_file
+from accident_lib.predictions import read_summary, summary_file, table_in, trace_file
 from accident_lib.presets import WIRING, Layer, Step, code_cells, plan
 
-SUBMISSION = "submission.csv"
+SUBMISSION, PREVIOUS = "submission.csv", "submission.previous.csv"
+DERIVED = ["score.json", "report.html"]  # from the submission
 
 
 def dataset_of(parameters: dict[str, Any]) -> Dataset:
@@ -69,7 +71,7 @@ def write_rules(steps: list[Step], out: Path) -> None:
             folder / "parameters.yaml", yaml.safe_dump(step.parameters, sort_keys=False, allow_unicode=True)
         )
         write_if_changed(folder / "inputs.json", to_json(inputs_of(step), indent=2))
-        if not table_of(step, out).exists():
+        if not is_final(table_of(step, out)):
             (folder / EXECUTED).unlink(missing_ok=True)
         needs = [
             f"{step.name}/parameters.yaml",
@@ -81,6 +83,12 @@ def write_rules(steps: list[Step], out: Path) -> None:
         )
         rules.append(f"{step.name}/{EXECUTED}: {' '.join(needs)}\n\t@exec {command}")
     write_if_changed(out / "chain.mk", "\n".join(rules) + "\n")
+
+
+def is_final(table: Path) -> bool:
+    """Whole, and without clips that met an error which another try may not."""
+    summary = read_summary(table)
+    return table.exists() and trace_file(table).exists() and bool(summary) and not summary.get("to_retry")
 
 
 def table_of(step: Step, out: Path) -> Path:
@@ -119,9 +127,13 @@ def run_chain(preset: str, overrides: list[Layer], out: Path) -> tuple[list[Step
     """Bring OUT up to date. Return all its steps, and those that had to run."""
     steps = plan(preset, overrides, out)
     dataset_of(steps[0].parameters)  # a wrong DATA should leave OUT untouched
-    if any(table_in(file) == out / SUBMISSION for step in steps for file in named_files(step)):
-        raise RunError(f"{out / SUBMISSION} is an input of this run and would be replaced. Choose another OUT.")
+    replaced = {file.resolve() for file in (out / PREVIOUS, *(table_of(step, out) for step in steps))}
+    for file in (table_in(file) for step in steps for file in named_files(step)):
+        if file.resolve() in replaced:
+            raise RunError(f"{file} is an input of this run and would be replaced. Choose another OUT.")
     with locked(out):
+        if not (out / "run.json").exists():
+            set_aside(out)
         known = read_record(out / "run.json")["folders"] if (out / "run.json").exists() else []
         names = [step.name for step in steps]
         write_record(out / "run.json", {"preset": preset, "steps": names, "folders": sorted({*known, *names})})
@@ -133,11 +145,18 @@ def run_chain(preset: str, overrides: list[Layer], out: Path) -> tuple[list[Step
     return steps, stale
 
 
+def set_aside(out: Path) -> None:
+    """Files that were in OUT before any run are the user's, even under names that a run writes."""
+    for file in filter(Path.exists, (out / name for name in (SUBMISSION, PREVIOUS, *DERIVED))):
+        kept = file.replace(file.with_stem(f"{file.stem}.yours-{time.strftime('%Y%m%d-%H%M%S')}"))
+        print(f"{file} was already there, and is now {kept.name}")
+
+
 def withdraw(stale: list[Step], out: Path) -> None:
     """Outdated results must not pass for this run's if it fails. The old submission stays, under another name."""
     if (out / SUBMISSION).exists():
-        (out / SUBMISSION).replace(out / "submission.previous.csv")
-    for name in ("score.json", "report.html"):
+        (out / SUBMISSION).replace(out / PREVIOUS)
+    for name in DERIVED:
         (out / name).unlink(missing_ok=True)
     for step in stale:
         for file in (table_of(step, out), out / step.name / EXECUTED, out / step.name / FAILURE):
@@ -168,7 +187,7 @@ def remove_run(out: Path) -> None:
         if (out / "report_files").is_dir():
             shutil.rmtree(out / "report_files")
         table = out / SUBMISSION
-        ours = ["run.json", "chain.mk", "score.json", "submission.previous.csv", "vllm.log", "report.html"]
+        ours = ["run.json", "chain.mk", "vllm.log", PREVIOUS, *DERIVED]
         for file in (table, summary_file(table), trace_file(table), *(out / name for name in ours)):
             file.unlink(missing_ok=True)
     (out / ".lock").unlink(missing_ok=True)

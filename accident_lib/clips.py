@@ -1,6 +1,5 @@
 """A clip: a video with its name in the dataset, its metadata and a digest of its content."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from accident_lib.cache import cached
 from accident_lib.errors import ClipError
-from accident_lib.files import stamp
+from accident_lib.files import file_digest, stamp
 from accident_lib.video import Video, scan
 from accident_lib.workers import in_worker
 
@@ -35,9 +34,7 @@ def measure(file: str, file_stamp: list[Any]) -> dict[str, Any]:
     """`file_stamp` is here to key the cache: a replaced file is measured again."""
     if not file_stamp or file_stamp[0] == 0:
         raise ClipError("the file is empty" if file_stamp else "the file is missing")
-    video = scan(file)
-    with open(file, "rb") as stream:
-        return vars(video) | {"digest": hashlib.file_digest(stream, "sha256").hexdigest()}
+    return vars(scan(file)) | {"digest": file_digest(Path(file))}
 
 
 def listed_clip(path: str, metadata: dict[str, str], problem: str = "") -> Clip:

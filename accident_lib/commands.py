@@ -74,9 +74,10 @@ def demo() -> None:
 
 
 def score() -> None:
+    out = settings.out_folder(settings.variable("PRESET", "score"))
+    (out / "score.json").unlink(missing_ok=True)  # an old score must not pass for this one
     file = table_in(settings.resolve(settings.required("PRED", "a predictions file or a run's folder")))
     labels = read_answers(settings.resolve(settings.required("LABELS", "a CSV file of labels")))
-    out = settings.out_folder(settings.variable("PRESET", "score"))
     write_score(file, labels, out, settings.variable("METRIC", "benchmark"))
     for note in read_summary(file).get("notes", []):
         print(f"Note: {note}")
@@ -93,7 +94,7 @@ def decide() -> None:
 def serve() -> None:
     preset = settings.variable("PRESET", "vlm")
     out = settings.out_folder(preset)
-    served = [step for step in plan(preset, user_layers()[:1], out) if step.parameters.get("backend") == "server"]
+    served = serving.served(plan(preset, user_layers()[:1], out))
     if not served:
         raise RunError(f"The preset '{preset}' uses no server. Try PRESET=vlm or PRESET=focus.")
     with serving.vllm_server(served[0], out / "vllm.log", private=False) as environment:

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from accident_lib import settings
-from accident_lib.errors import RunError, unknown
+from accident_lib.errors import RunError, some, unknown
 from accident_lib.tables import ANSWER_COLUMNS, column_name, join_key, read_cells, read_table, type_named
 
 METADATA_COLUMNS = ["region", "scene_layout", "weather", "day_time", "quality", "duration", "width", "height"]
@@ -79,6 +80,10 @@ def loose_videos(place: Path) -> tuple[Path, pd.DataFrame]:
             videos = [name for name in names if name[0] != "." and Path(name).suffix.lower() in VIDEO_SUFFIXES.split()]
             paths += [Path(folder, name).relative_to(place).as_posix() for name in videos]
     paths.sort()
+    if garbled := [
+        ascii(path) for path in paths if re.search("[\udc80-\udcff]", path)
+    ]:  # undecodable bytes
+        raise RunError(f"A submission cannot hold file names that are not UTF-8. Rename: {some(garbled)}")
     rows = pd.DataFrame({"path": paths}, index=[join_key(path) for path in paths])
     if rows.index.has_duplicates:
         raise RunError(

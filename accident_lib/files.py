@@ -1,5 +1,6 @@
 """Writing by rename, so that a file is either whole or absent."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -63,6 +64,11 @@ def check_format(file: Path, version: object) -> None:
         raise RunError(
             f"{file} has format {version}; this release reads format {FORMAT_VERSION}. Upgrade, or use another folder."
         )
+
+
+def file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def stamp(path: Path) -> list[Any]:

@@ -79,6 +79,10 @@ def read_summary(file: Path) -> dict[str, Any]:
     return read_record(summary_file(file)) if summary_file(file).exists() else {}
 
 
+def is_wiring_check(summary: dict[str, Any]) -> bool:
+    return any(note.startswith("Wiring check") for note in summary.get("notes", []))
+
+
 def read_predictions(file: Path, paths: list[str] | None = None) -> dict[str, Answer]:
     """Answers for `paths` (default: all), with their traces where the file has one beside it."""
     table = read_answers(file)

@@ -15,6 +15,7 @@ from accident_lib.errors import RunError, unknown
 Layer = dict[str, Any]  # one YAML file's content
 STRUCTURE = {"extends", "chain", "skip", "second", "serve"}  # keys that are not parameters
 WIRING = {"source", "out", "second_source", "submission"}  # parameters that the chain sets
+NEVER_ZERO = re.compile(r"(fps|_side|_tokens|pass_seconds|(max|flow|clip|zoom|pin|smoothing)_frames)$")
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,11 @@ def preset_layers(name: str) -> list[Layer]:
 def checked(name: str, value: Any, default: Any) -> Any:
     kind = type(default)
     if kind is float and type(value) is int:
-        return float(value)
+        value = float(value)
     if default is not None and type(value) is not kind:
         raise RunError(f"The parameter '{name}' takes a {kind.__name__} like {default!r:.40}, not {value!r:.40}.")
+    if kind in (int, float) and default >= 0 and not (value > 0 if NEVER_ZERO.search(name) else value >= 0):
+        raise RunError(f"The parameter '{name}' takes a positive number like {default}, not {value}.")
     return value
 
 
@@ -132,6 +135,8 @@ def plan(preset: str, overrides: list[Layer], out: Path) -> list[Step]:
     """Data, the preset's chain and the submission. A `second` chain runs just before the stage that blends it."""
     inherited = preset_layers(preset)
     layers = inherited + overrides
+    if not last(layers, "chain", []):
+        raise RunError(f"The preset '{preset}' has no `chain` of stages to run.")
     seconds = [checked("second", layer["second"], {}) for layer in layers if "second" in layer]
     stages = ["data", *stages_of(layers), "submission"]
     # What a preset inherits may be meant for stages that it has dropped; an override must have an effect.

@@ -17,7 +17,7 @@ from accident_lib.clips import Clip
 from accident_lib.dataset import METADATA_COLUMNS, Dataset
 from accident_lib.errors import RunError, some
 from accident_lib.files import read_record
-from accident_lib.predictions import Answer, read_predictions, read_summary, table_in
+from accident_lib.predictions import Answer, is_wiring_check, read_predictions, read_summary, table_in
 from accident_lib.stage import read_clips
 from accident_lib.tables import join_key, read_answers, read_table
 
@@ -101,7 +101,7 @@ class Run:
 
     @property
     def wiring_check(self) -> bool:
-        return any(note.startswith("Wiring check") for note in self.notes)
+        return is_wiring_check(self.summary)
 
     @property
     def fitted(self) -> list[str]:

@@ -90,7 +90,7 @@ def request_body(model: Model, parts: list[str | bytes], schema: Schema) -> dict
 
 
 def read_completion(body: bytes) -> dict[str, Any] | None:
-    """None if it is not a chat completion with some text."""
+    """None if it is not a chat completion."""
     try:
         completion = json.loads(body)
         choice, usage = completion["choices"][0], completion.get("usage") or {}
@@ -125,6 +125,8 @@ def generate(model: Model, parts: list[str | bytes], schema: Schema) -> dict[str
             if getattr(error, "status_code", None) in (400, 413, 422):
                 raise ClipError(f"the server refused the request: {redacted(error.body or error)[:200]}") from None
             raise explain(error, client.base_url) from None
-        if reply := read_completion(body):
+        if (reply := read_completion(body)) and reply["text"].strip():
             return reply
+    if reply:
+        raise ClipError("the reply is empty (a thinking model needs more reply_tokens)")
     raise RunError(redacted(f"{client.base_url} does not answer with chat completions. Check ENDPOINT and the server."))

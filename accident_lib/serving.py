@@ -25,6 +25,10 @@ VLLM = "vllm==0.36.0"  # `make test-vllm` checks our arguments against this rele
 START_SECONDS = 4 * 3600  # the first start downloads the weights
 
 
+def served(steps: list[Step]) -> list[Step]:
+    return [step for step in steps if step.parameters.get("backend") == "server"]
+
+
 def require_gpus(step: Step) -> None:
     listing = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
     found = sum(line.startswith("GPU") for line in (listing or "").splitlines())
@@ -43,8 +47,8 @@ def require_gpus(step: Step) -> None:
 
 def require_servers(steps: list[Step]) -> None:
     """Refuse now what is sure to fail after hours of earlier stages."""
-    for step in steps:
-        if step.parameters.get("backend") != "server" or has_answered(step.parameters["model"]):
+    for step in served(steps):
+        if has_answered(step.parameters["model"]):
             continue
         if settings.variable("ENDPOINT"):
             from accident_lib.server_backend import prepare

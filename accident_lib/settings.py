@@ -15,7 +15,7 @@ def project_root() -> Path:
 
 def resolve(path: str | Path) -> Path:
     """So that a relative path means the same in Make, papermill and Jupyter."""
-    return Path(os.path.abspath(project_root() / Path(path).expanduser()))
+    return Path(os.path.abspath(project_root() / os.path.expanduser(path)))
 
 
 def variable(name: str, default: str = "") -> str:

@@ -18,6 +18,7 @@ from accident_lib.clips import Clip
 from accident_lib.errors import ClipError, RunError, some, unknown
 from accident_lib.files import read_lines, write_lines
 from accident_lib.predictions import Answer, read_predictions, read_summary, table_in, to_table, write_predictions
+from accident_lib.tables import read_answers
 from accident_lib.workers import for_each
 
 PACKAGES = {"accident_lib": "accident-lib", "cv2": "opencv-python-headless", "open_clip": "open_clip_torch"} | {
@@ -73,6 +74,7 @@ class Stage:
         self.clips = read_clips(self.source)
         self.before = read_predictions(self.source, [clip.path for clip in self.clips])
         self.after: dict[str, Answer] = {}
+        self.to_retry: list[str] = []  # errors are not cached, so the next run tries these clips again
         self.clips_file = self.source.parent / self.earlier["clips_file"]
         self.notes: list[str] = list(self.earlier["notes"])
         self.calibrated_on: set[str] = set(self.earlier.get("calibrated_on", []))
@@ -95,23 +97,31 @@ class Stage:
         self.notes += summary.get("notes", [])
         self.calibrated_on.update(summary.get("calibrated_on", []))
         self.spent.update(summary.get("total", {}))
-        return read_predictions(file, list(self.before))
+        if extra := len(read_answers(file)) - len(answers := read_predictions(file, list(self.before))):
+            self.notes.append(
+                f"{file.name} has {extra:,} rows for clips that are not in this run: left out."
+            )
+        return answers
 
-    def run(self, recipe: Callable[[Clip, Answer], Answer], at_once: int = 0) -> pd.DataFrame:
-        """Apply `recipe(clip, earlier answer)` to every clip, and save. A recipe falls back by setting `status`."""
+    def run(self, recipe: Callable[[Clip, Answer], Answer], at_once: int = 0, harmless: str = "") -> pd.DataFrame:
+        """Apply `recipe(clip, earlier answer)` to every clip, and save.
+
+        A recipe falls back by setting `status`. The `harmless` one marks its row without counting towards a failure.
+        """
 
         def attempt(clip: Clip) -> Answer:
             before = self.before[clip.path].but(status="ok", trace={})
             try:
                 return before.but(status=clip.problem) if clip.problem else recipe(clip, before)
             except ClipError as error:
+                self.to_retry.append(clip.path)
                 return before.but(status=str(error))
 
-        answers, fallbacks = {}, {}
+        answers, fallbacks, self.to_retry = {}, {}, []
         longest_first = sorted(self.clips, key=lambda clip: -len(clip.times) * clip.width * clip.height)
         for clip, answer in for_each(attempt, longest_first, self.out.name, at_once):
             earlier = self.before[clip.path].status
-            if answer.status != "ok":
+            if answer.status not in ("ok", harmless):
                 fallbacks[clip.path] = answer.status
                 check_fallbacks(fallbacks, len(self.clips), self.earlier["max_fallback_share"])
             own = "ok" if answer.status in ("ok", clip.problem) else f"{self.out.name}: {answer.status}"
@@ -136,6 +146,7 @@ class Stage:
             "max_fallback_share": self.earlier["max_fallback_share"],
             "notes": list(dict.fromkeys(self.notes)),
             "calibrated_on": sorted(self.calibrated_on),
+            "to_retry": sorted(self.to_retry),
             "usage": own,
             "total": {name: self.spent[name] + own.get(name, 0) for name in (*self.spent, *own)},
             "versions": versions(),

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from accident_lib import metrics
-from accident_lib.chain import SUBMISSION, table_of
+from accident_lib.chain import SUBMISSION, dataset_of, table_of
 from accident_lib.errors import RunError, some
 from accident_lib.files import write_record
-from accident_lib.predictions import read_predictions, read_summary
+from accident_lib.predictions import is_wiring_check, read_predictions, read_summary
 from accident_lib.presets import Step
 from accident_lib.tables import read_answers
 
@@ -27,7 +27,6 @@ def score_file(file: Path, labels: pd.DataFrame, metric: str = "benchmark") -> d
 
 
 def write_score(file: Path, labels: pd.DataFrame, out: Path, metric: str = "benchmark") -> None:
-    (out / "score.json").unlink(missing_ok=True)
     result = score_file(file, labels, metric)
     write_record(out / "score.json", result)
     figures = "  ".join(f"{name} {result[name]:.3f}" for name in (*metrics.COMPONENTS, "score"))
@@ -46,7 +45,7 @@ def stage_table(steps: list[Step], out: Path, labels: pd.DataFrame | None) -> pd
             **{name: f"{scores[name]:.3f}" for name in (*metrics.COMPONENTS, "score") if scores},
             "fallbacks": str(len(summary["fallbacks"])),
             **{name.replace("_", " "): f"{usage[name]:,}" for name in USAGE if name in usage},
-            "": "wiring check" if any(note.startswith("Wiring check") for note in summary["notes"]) else "",
+            "": "wiring check" if is_wiring_check(summary) else "",
         }
     table = pd.DataFrame.from_dict(rows, orient="index").loc[list(rows)].fillna("")
     return table[sorted(table, key=lambda name: name == "")]
@@ -63,6 +62,9 @@ def print_summary(steps: list[Step], out: Path, labels: pd.DataFrame | None) -> 
         print(f"Note: {note}")
     if marked := [f"\n  {path}: {answer.status}" for path, answer in answers.items() if answer.status != "ok"]:
         print(f"{len(marked)} of {len(answers)} clips are not ok (see `status` in {steps[-2].name}):{some(marked, 20)}")
+    if any(read_summary(table_of(step, out)).get("to_retry") for step in steps):
+        print("The same command tries the clips that met an error again.")
     if labels is not None:
         write_score(submission, labels, out)
-    print(f"Submission for {len(answers)} clips: {submission}")
+    table = dataset_of(steps[0].parameters).table
+    print(f"Submission for {len(answers)} clips{f' listed in {table.name}' if table else ''}: {submission}")

@@ -1,5 +1,6 @@
 """The one video reader: in order, by presentation time, upright and with square pixels."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ MAX_FRAMES = 1_000_000
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dhav,h264,hevc,m4v,mjpeg,ivf,nut,yuv4mpegpipe"
 PLAIN_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p"}
 MAX_WAITING_PACKETS = 2000
+REORDERING = 34  # frames: no codec stores one this far from its turn
 
 Size = tuple[int, int]
 Box = tuple[float, float, float, float]
@@ -228,7 +230,8 @@ def scan(file: str) -> Video:
     """Read one frame and every packet's time stamp. Headers lie, so they only serve to refuse or mark a file."""
     with open_stream(file) as stream:
         promised = promised_seconds(stream)
-        check_limits(stream.cctx.width * stream.cctx.height, promised, 0)
+        start = max(0, stream.start_time or 0) * float(stream.time_base)  # Matroska promises an end, not a length
+        check_limits(stream.cctx.width * stream.cctx.height, promised - start, 0)
         first = next(decode(stream, chain(packets(stream), [None])), None)
         if first is None:
             raise ClipError("no frame decodes")
@@ -243,7 +246,10 @@ def scan(file: str) -> Video:
             if not packet.is_discard:
                 stamps.append(packet.pts if has_pts else packet.dts)
                 check_limits(0, 0, len(stamps))
-    known = np.unique([stamp for stamp in stamps if stamp is not None]) * tick
+    stored = np.array([stamp for stamp in stamps if stamp is not None]) * tick
+    if len(stored) > REORDERING and (stored[REORDERING:] < stored[:-REORDERING]).any():
+        raise ClipError("its clock restarts, as in joined recordings: remux it with `ffmpeg -i IN -c copy OUT.mkv`")
+    known = np.unique(stored)
     times = known if len(known) > 1 else np.arange(len(stamps)) / rate
     origin = (first.pts or 0) * tick if has_pts else float(times[0])
     times = np.round(times[times >= origin] - origin, 6)
@@ -264,6 +270,8 @@ def promised_seconds(stream: av.VideoStream) -> float:
         return stream.frames * float(stream.time_base)
     if stream.duration:
         return stream.duration * float(stream.time_base)
+    if tagged := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):  # Matroska
+        return 3600 * int(tagged[1]) + 60 * int(tagged[2]) + float(tagged[3])
     # The container's length may be its sound track's.
     return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0.0
 
@@ -272,7 +280,7 @@ def check_limits(pixels: int, seconds: float, frames: int) -> None:
     if pixels > MAX_PIXELS:
         raise ClipError("larger than the limit of 8192x4320 pixels: scale it down")
     if seconds > MAX_SECONDS or frames > MAX_FRAMES:
-        raise ClipError(f"longer than the limit of {MAX_SECONDS // 3600} hours or {MAX_FRAMES:,} frames: split it")
+        raise ClipError(f"timed beyond the limit of {MAX_SECONDS // 3600} hours or {MAX_FRAMES:,} frames: split it")
 
 
 def orientation_of(frame: av.VideoFrame) -> tuple[bool, bool, bool]:

@@ -2,15 +2,17 @@
 
 import hashlib
 import json
+import threading
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from accident_lib import TYPES, settings
-from accident_lib.cache import store
+from accident_lib.cache import cached, store
 from accident_lib.clips import Clip
 from accident_lib.errors import unknown
-from accident_lib.files import stamp
+from accident_lib.files import file_digest, stamp
 from accident_lib.pictures import sheet
 from accident_lib.predictions import Answer
 from accident_lib.replies import Token
@@ -21,6 +23,7 @@ TEMPLATE_TOKENS = 64  # the chat template's own
 TOP_LOGPROBS = 20  # vLLM's cap
 Schema = dict[str, Any]
 TYPE_SCHEMA: Schema = {"type": "string", "enum": list(TYPES)}
+hashing = threading.Lock()
 
 
 def number(low: float, high: float) -> Schema:
@@ -73,11 +76,18 @@ class Reply:
     shots: Shots  # as sent, after any refit
 
 
+def contents_of(folder: str, stamps: list[Any]) -> list[Any]:
+    """A copy of a local model keeps its replies. `stamps` key the cache, so the weights are read once."""
+    return [[name, file_digest(Path(folder, name))] for name, _ in stamps]
+
+
 def reply_key(model: Model, clip: Clip, shots: Shots, prompt: str, schema: Schema) -> str:
     """Part of the cache's format: a change here loses every stored reply."""
     folder = settings.resolve(model.name)
+    with hashing:
+        weights = cached(contents_of, str(folder), stamp(folder)) if folder.is_dir() else []
     request = {
-        "model": [model.name, model.backend, stamp(folder) if folder.is_dir() else []],
+        "model": [model.name, model.backend, weights],
         "decoding": {"greedy": True, "reply_tokens": model.reply_tokens, "logprobs": model.logprobs, "schema": schema},
         "prompt": prompt,
         "clip": clip.digest,

@@ -76,6 +76,19 @@ def test_awkward_names_a_broken_clip_secrets_and_clean(tmp_path, monkeypatch):
     assert (tmp_path / "cache/replies.sqlite").exists() and (data / NAMES[0]).exists()
 
 
+def test_an_error_is_tried_again_and_the_users_files_survive(tmp_path):
+    data, out, refusals = competition(tmp_path / "data", ["highway"] * 4, 8), tmp_path / "out", [(400, "a hiccup")]
+    (tmp_path / "p.yaml").write_text("chain: [stage1_scan]")
+    out.mkdir()
+    (out / "submission.csv").write_text("mine")
+    with scripted_server(lambda body: refusals.pop() if refusals else worked_example(body)) as endpoint:
+        variables = {"PRESET": "vlm", "DATA": data, "OUT": out, "PARAMS": tmp_path / "p.yaml", "ENDPOINT": endpoint}
+        assert "a hiccup" in make("submission", **variables)
+        assert "not ok" not in make("submission", **variables)
+    assert [file.read_text() for file in out.glob("submission.yours-*.csv")] == ["mine"]
+    assert "is an input" in make("decide", fails=True, PRED=out / "submission.previous.csv", METADATA=data, OUT=out)
+
+
 def test_mistakes_stop_the_run_with_their_cause(tmp_path):
     assert "DATA is needed" in make("submission", fails=True, OUT=tmp_path / "out")
     assert "does not exist" in make("submission", fails=True, DATA=tmp_path / "no", OUT=tmp_path / "out")

@@ -48,6 +48,12 @@ def test_a_sample_is_seeded_and_never_all_one_class(tmp_path):
     assert samples[0] == paths(tmp_path, "", 3, 0) != samples[1]
 
 
+def test_a_name_that_is_not_utf8_is_named(tmp_path):
+    (tmp_path / "caf\udce9.mp4").touch()
+    with pytest.raises(RunError, match="Rename: 'caf"):
+        find_dataset(tmp_path)
+
+
 def test_faults_name_their_fix(tmp_path):
     for arguments, cause in {
         (tmp_path / "no",): "does not exist",

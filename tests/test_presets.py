@@ -13,7 +13,7 @@ def parameters(preset, **overrides):
 
 
 def test_every_preset_resolves():
-    assert all(list(parameters(name))[-1] == "40_submission" for name in preset_files())
+    assert all(list(parameters(name))[-1] == "40_submission" for name in preset_files() if "models/" not in name)
 
 
 def test_the_winner_is_the_papers():
@@ -38,6 +38,9 @@ def test_overrides_go_to_every_stage_or_to_one_and_stages_can_be_skipped():
         ({"alhpa": 1}, "Did you mean 'alpha'"),
         ({"stage2_time": {"delta_mx": 1}}, "Did you mean 'delta_max'"),
         ({"skip": ["stage2"]}, "Did you mean 'stage2_time'"),
+        ({"delta_max": -1.5}, "positive"),
+        ({"fps": 0}, "positive"),
+        ({"chain": []}, "no `chain`"),
         ({"scene_hint": "false"}, "takes a bool"),
         ({"flow_frames": 3}, "Unknown parameter 'flow_frames'"),  # of a stage that this preset does not run
     ],

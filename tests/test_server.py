@@ -74,7 +74,8 @@ def test_passing_trouble_is_retried(trouble, clip, serve, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("trouble", "error"), [((500, "down"), RunError), ((200, "{}"), RunError), ((400, "too long"), ClipError)]
+    ("trouble", "error"),
+    [((500, "down"), RunError), ((200, "{}"), RunError), ((400, "too long"), ClipError), ("", ClipError)],
 )
 def test_lasting_trouble_is_an_error_and_is_not_cached(trouble, error, clip, serve, monkeypatch):
     monkeypatch.setenv("RETRIES", "1")
@@ -108,6 +109,15 @@ def test_each_model_goes_to_the_endpoint_that_has_it(clip, serve, monkeypatch):
     endpoints = [serve(lambda _, name=name: name, models=[name])[1] for name in "ab"]
     monkeypatch.setenv("ENDPOINT", " ".join(endpoints))
     assert [ask(clip, name).text for name in "ba"] == ["b", "a"]
+
+
+def test_a_local_model_is_known_by_its_contents(clip, serve, tmp_path):
+    bodies, _ = serve(lambda _: "fine")
+    (tmp_path / "model").mkdir()
+    for weights, requests in (("first", 1), ("first", 1), ("other", 2)):
+        (tmp_path / "model/weights").write_text(weights)
+        ask(clip, str(tmp_path / "model"))
+        assert len(bodies) == requests
 
 
 def test_an_echoed_key_is_removed(clip, serve, monkeypatch):

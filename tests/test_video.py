@@ -58,6 +58,7 @@ SAME_FOOTAGE = {
     "many key frames": {"options": {"g": "7"}},
     "open groups of pictures": {"options": {"x264-params": "open-gop=1:keyint=8:bframes=3:b-adapt=0"}},
     "late start": {"stamps": range(500, 500 + FRAMES)},
+    "a start five hours late in MKV": {"container": "matroska", "stamps": range(180000, 180000 + FRAMES)},
     "late start in TS": {"container": "mpegts", "stamps": range(500, 500 + FRAMES)},
     "rotated 90": {"rotation": 90},
     "rotated 180": {"rotation": 180},
@@ -127,13 +128,19 @@ def test_decoding_stops_when_it_has_the_frames(long_clock, monkeypatch):
     assert 0 < len(decoded) < 15
 
 
-@pytest.mark.parametrize("options", [{"container": "matroska"}, {"container": "avi", "codec": "mpeg4"}])
+@pytest.mark.parametrize("options", [{"container": "matroska", "sound": True}, {"container": "avi", "codec": "mpeg4"}])
 def test_a_truncated_clip_is_used_as_far_as_it_decodes(options, tmp_path):
     file = encode(tmp_path / "cut", stamps=range(400), **options)
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     clip = load_clip(file)
     assert clip.truncated and not clip.problem and 5 < clip.duration < 30
     assert number_in(clip.picture(3)) == 30
+
+
+def test_joined_recordings_are_refused_rather_than_read_in_part(tmp_path):
+    file = encode(tmp_path / "joined.ts", container="mpegts")
+    file.write_bytes(file.read_bytes() * 2)
+    assert "clock restarts" in load_clip(file).problem
 
 
 def test_files_that_are_no_clip_say_why(tmp_path):

@@ -10,7 +10,7 @@ from footage import SERVED, clock, recording, run_stages
 
 from accident_lib.presets import plan, preset_files
 from accident_lib.scripted import middling, scripted_server
-from accident_lib.serving import install_vllm, serve_arguments
+from accident_lib.serving import install_vllm, serve_arguments, served
 
 CHECK = """
 import json, sys, pydantic, xgrammar
@@ -50,9 +50,7 @@ def test_vllm_accepts_every_field_and_argument(tmp_path, monkeypatch):
     with scripted_server(recording(middling, bodies)) as endpoint:
         monkeypatch.setenv("ENDPOINT", endpoint)
         run_stages(clock(tmp_path / "a.mp4", 4, 25), tmp_path, stages, **SERVED)
-    steps = [
-        step for name in preset_files() for step in plan(name, [], Path()) if step.parameters.get("backend") == "server"
-    ]
+    steps = [step for name in preset_files() if "models/" not in name for step in served(plan(name, [], Path()))]
     commands = [
         serve_arguments(step.parameters["model"], step.parameters["context_tokens"], 8123, step.serve) for step in steps
     ]

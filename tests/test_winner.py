@@ -107,6 +107,9 @@ def test_the_ensemble_blends_and_refuses_an_unmatched_run(run, tmp_path):
     file, second = clock(tmp_path / "a.mp4"), tmp_path / "second.csv"
     second.write_text("path,accident_time,center_x,center_y,type\na.mp4,7,0.1,0.9,single")
     assert run(file, [STAGES[0], "ensemble"], second_source=second)[0][0].values == [5.2, 0.55, 0.45, "t-bone"]
+    second.write_text(second.read_text().replace("type", "type,status") + ",20_stage1_scan: the decoder crashed")
+    [unblended], _ = run(file, [STAGES[0], "ensemble"], second_source=second, max_fallback_share=1.0)
+    assert (unblended.time, unblended.status) == (5, "ensemble: the second run has no answer")
     second.write_text(second.read_text().replace("a.mp4", "b.mp4"))
     with pytest.raises(RunError, match="no row for 1 of 1 clips: a.mp4"):
         run(file, [STAGES[0], "ensemble"], second_source=second)
