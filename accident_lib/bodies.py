@@ -7,7 +7,8 @@ from itertools import islice
 
 import numpy as np
 
-from accident_lib.tracks import TICK, joined
+from accident_lib.motion_frames import TICK
+from accident_lib.tracks import joined
 from accident_lib.video import Size
 
 KIN_REACH = 36.0  # pixels

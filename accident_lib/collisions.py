@@ -7,7 +7,7 @@ import numpy as np
 from accident_lib.bodies import Tracks, kinship, phase, ticks_in
 from accident_lib.cues import closing
 from accident_lib.metrics import bell
-from accident_lib.tracks import TICK
+from accident_lib.motion_frames import TICK
 from accident_lib.video import Box
 
 REACH = 45.0  # pixels from a candidate within which its vehicles are sought

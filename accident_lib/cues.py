@@ -4,9 +4,13 @@ import numpy as np
 
 from accident_lib.bodies import KIN_REACH, KIN_TOLERANCE, Tracks, bell_matrix, moving, phase, saturating, ticks_in
 
-BRISK = 35.0  # pixels a second
+BRISK = 35.0  # pixels a second, like the next two
+SLOW = 15.0
+STANDING = 5.0
+JOLT_RANGE = (0.03, 0.6)  # less is tracking noise; more would let a few wild points outvote a vehicle
 HEADINGS = 16
 REGION = 32  # pixels
+SLACK = 10.0  # pixels by which two points may miss each other and still be vehicles that touch
 
 
 def turning(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -26,12 +30,9 @@ def surprise(earlier: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.n
 
 def vehicle_velocities(tracks: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Earlier, just before and just after, averaged over the points that moved as one before; and 0-1 trust in them."""
-    earlier, before, after = (
-        tracks.velocity(-0.7, -0.3),
-        tracks.steady(-0.3, 0),
-        tracks.velocity(0, 0.4),
-    )
+    earlier, before, after = (tracks.velocity(-0.7, -0.3), tracks.steady(-0.3, 0), tracks.velocity(0, 0.4))
     old, lasting = np.isfinite(earlier), np.isfinite(after)
+    # One pass sums them all: each complex column is two real ones, and the last holds the two counts.
     values = np.nan_to_num(np.column_stack([earlier, before * lasting, after, old + 1j * lasting]).astype(np.complex64))
     sums = tracks.kin_sum(values.view(np.float32), phase(tracks.place, before)).view(np.complex64).T
     old_kin, lasting_kin = sums[3].real, sums[3].imag
@@ -42,7 +43,9 @@ def jolt(tracks: Tracks) -> np.ndarray:
     """Its vehicle changes velocity at once. A turn counts most: perspective and uneven frames only fake a new speed."""
     with np.errstate(divide="ignore", invalid="ignore"):
         earlier, before, after, trust = vehicle_velocities(tracks)
-        return trust * np.clip(surprise(earlier, before, after) + 3 * turning(before, after) - 0.03, 0, 0.6)
+        return trust * np.clip(
+            surprise(earlier, before, after) + 3 * turning(before, after) - JOLT_RANGE[0], 0, JOLT_RANGE[1]
+        )
 
 
 def closing(place: np.ndarray, velocity: np.ndarray, unlike: float, seconds: float) -> np.ndarray:
@@ -50,13 +53,9 @@ def closing(place: np.ndarray, velocity: np.ndarray, unlike: float, seconds: flo
     speed, relative = abs(velocity), velocity[:, None] - velocity
     pace = abs(relative) + 1e-3
     gap = (place - place[:, None]) * relative.conj()  # along and across the approach, times the pace
-    differ = pace > unlike * (speed[:, None] + speed + 15)
-    return (
-        differ
-        & (gap.real > 0)
-        & (gap.real < pace * (seconds * pace + 10))
-        & (abs(gap.imag) < 0.4 * gap.real + 10 * pace)
-    )
+    differ = pace > unlike * (speed[:, None] + speed + SLOW)
+    soon = (gap.real > 0) & (gap.real < pace * (seconds * pace + SLACK))
+    return differ & soon & (abs(gap.imag) < 0.4 * gap.real + SLACK * pace)  # within a cone of about 20 degrees
 
 
 def approach(tracks: Tracks) -> np.ndarray:
@@ -75,7 +74,7 @@ def spin(tracks: Tracks) -> np.ndarray:
 
 def rest(tracks: Tracks) -> np.ndarray:
     """It came from somewhere and now stands still."""
-    return (abs(tracks.velocity(0, 0.3)) < 5) * moving(tracks.points["travel"], 15)
+    return (abs(tracks.velocity(0, 0.3)) < STANDING) * moving(tracks.points["travel"], 15)
 
 
 def vanishing(tracks: Tracks, seconds: float = 0.6) -> np.ndarray:
@@ -85,7 +84,7 @@ def vanishing(tracks: Tracks, seconds: float = 0.6) -> np.ndarray:
     heirs = tracks.kin_sum(tracks.solid[:, None], here, there, ticks_in(seconds))[:, 0]
     in_view = (ahead.real > 0) & (ahead.real < tracks.size[0]) & (ahead.imag > 0) & (ahead.imag < tracks.size[1])
     in_view &= tracks.tick + ticks_in(seconds) < tracks.ticks
-    return np.nan_to_num(tracks.solid * in_view * np.exp(-2 * heirs) * moving(tracks.motion, 15))
+    return np.nan_to_num(tracks.solid * in_view * np.exp(-2 * heirs) * moving(tracks.motion, SLOW))
 
 
 def stranger(tracks: Tracks) -> np.ndarray:

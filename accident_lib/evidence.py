@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from accident_lib.bodies import Tracks, bell_matrix, ticks_in
-from accident_lib.tracks import TICK
+from accident_lib.motion_frames import TICK
 
 CELL = 16  # pixels
 LEAST_JOLT = 0.05  # points

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from accident_lib import plots
 from accident_lib.bodies import Tracks, ticks_in
 from accident_lib.evidence import Sites
+from accident_lib.motion_frames import TICK
 from accident_lib.pictures import labelled
-from accident_lib.tracks import TICK, as_pairs
+from accident_lib.tracks import as_pairs
 from accident_lib.video import Video, fit
 
 TRAIL = 0.6  # seconds

@@ -10,7 +10,8 @@ from accident_lib import bodies, copies, cues
 from accident_lib.bodies import Tracks, kinship, phase, stretches
 from accident_lib.collisions import FORESHORTENING, box_around, meeting_angles
 from accident_lib.evidence import Sites
-from accident_lib.tracks import POINT, TICK, distinct_frames, track_points, working_size
+from accident_lib.motion_frames import TICK, distinct_frames, working_size
+from accident_lib.tracks import POINT, track_points
 from accident_lib.video import scan
 
 SIZE = (640, 360)
