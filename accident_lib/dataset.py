@@ -80,9 +80,7 @@ def loose_videos(place: Path) -> tuple[Path, pd.DataFrame]:
             videos = [name for name in names if name[0] != "." and Path(name).suffix.lower() in VIDEO_SUFFIXES.split()]
             paths += [Path(folder, name).relative_to(place).as_posix() for name in videos]
     paths.sort()
-    if garbled := [
-        ascii(path) for path in paths if re.search("[\udc80-\udcff]", path)
-    ]:  # undecodable bytes
+    if garbled := [ascii(path) for path in paths if re.search("[\udc80-\udcff]", path)]:  # undecodable bytes
         raise RunError(f"A submission cannot hold file names that are not UTF-8. Rename: {some(garbled)}")
     rows = pd.DataFrame({"path": paths}, index=[join_key(path) for path in paths])
     if rows.index.has_duplicates:

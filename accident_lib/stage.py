@@ -98,9 +98,7 @@ class Stage:
         self.calibrated_on.update(summary.get("calibrated_on", []))
         self.spent.update(summary.get("total", {}))
         if extra := len(read_answers(file)) - len(answers := read_predictions(file, list(self.before))):
-            self.notes.append(
-                f"{file.name} has {extra:,} rows for clips that are not in this run: left out."
-            )
+            self.notes.append(f"{file.name} has {extra:,} rows for clips that are not in this run: left out.")
         return answers
 
     def run(self, recipe: Callable[[Clip, Answer], Answer], at_once: int = 0, harmless: str = "") -> pd.DataFrame:
