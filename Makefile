@@ -47,7 +47,7 @@ test: $(READY_TO_TEST) ## lint, type-check and test
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy accident_lib
-	$(PY) -m pytest
+	OMP_NUM_THREADS=1 $(PY) -m pytest --numprocesses=2 --dist=worksteal
 
 test-vllm: $(READY_TO_TEST) ## check our requests and arguments against vLLM itself (installs 9 GB)
 	$(PY) -m pytest -m vllm

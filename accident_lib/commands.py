@@ -68,7 +68,7 @@ def demo() -> None:
         draw_demo(out / "clips")
     for name, preset in DEMO_PRESETS.items():
         print(f"\n== {name} ==", flush=True)
-        run_preset(preset, [{"data": str(out / "clips")}], out / name)
+        run_preset(preset, [{"data": str(out / "clips"), "limit": settings.count("LIMIT", 0)}], out / name)
     print()
     write_report(out / "motion")
 

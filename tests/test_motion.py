@@ -86,14 +86,15 @@ def test_shake_cuts_exposure_rain_and_clocks_are_not_crashes(answers):
 
 @pytest.mark.parametrize("name", ["still", "two_frames", "speck"])
 def test_a_clip_with_nothing_to_follow_is_a_result(answers, name):
-    assert (answers[name].status, answers[name].evidence) == ("ok", {"candidates": [], "confidence": 0})
+    assert answers[name].evidence == {"candidates": [], "confidence": 0}
+    assert answers[name].status.endswith("no sign of a collision")
 
 
 def test_candidates_keep_the_contract(answers):
     for answer in answers.values():
         candidates = answer.evidence["candidates"]
         chances = [each["probability"] for each in candidates]
-        assert answer.status == "ok" and len(chances) <= 6 and sum(chances) < 1
+        assert (answer.status == "ok") == bool(candidates) and len(chances) <= 6 and sum(chances) < 1
         assert chances == sorted(chances, reverse=True)
         for each in candidates:
             x1, y1, x2, y2 = each["box"]
