@@ -9,7 +9,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from footage import clock, number_in, numbered
+from footage import clock, number_in, numbered, run_stages
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -187,3 +187,23 @@ def test_a_crash_or_a_hang_costs_only_its_own_task(monkeypatch):
         in_worker(time.sleep, 600)
     monkeypatch.undo()
     assert in_worker(abs, -2) == 2
+
+
+def test_motion_gives_the_same_answer_in_any_format(drawn, tmp_path):
+    original = scan(str(drawn / "real_videos/t-bone.mp4"))
+    images = [frame.rgb() for frame in original.frames()]
+    fps, folder = round(len(images) / original.duration), tmp_path / "clips"
+    folder.mkdir()
+    shutil.copy(original.file, folder / "original.mp4")
+    video.write_video(str(folder / "a.mkv"), images, fps, "libx265", "matroska", preset="ultrafast", crf="20")
+    video.write_video(str(folder / "b.webm"), images, fps, "libvpx-vp9", "webm", deadline="realtime", b="2M")
+    video.write_video(str(folder / "c.avi"), images, fps, "mpeg4", "avi", b="4M")
+    video.write_video(
+        str(folder / "repeated.ts"), (image for image in images for _ in "ab"), 2 * fps, container="mpegts"
+    )
+    answers = run_stages(folder, tmp_path, ["motion"])
+    expected = answers.pop("original.mp4")
+    assert len(answers) == 4
+    for answer in answers.values():
+        assert (answer.time, answer.type) == (pytest.approx(expected.time, abs=0.11), expected.type)
+        assert (answer.x, answer.y) == pytest.approx((expected.x, expected.y), abs=0.03)
