@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import pickle
+import threading
 from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 PACKAGE = Path(__file__).parent
+parsing = threading.Lock()  # in Python 3.11, ast.parse fails at random when two threads are in it
 
 
 def digest(value: Any) -> str:
@@ -20,7 +22,9 @@ def digest(value: Any) -> str:
 def library_imports(source: str) -> set[str]:
     """The modules of this package that some code imports."""
     names: set[str] = set()
-    for node in ast.walk(ast.parse(source)):
+    with parsing:
+        tree = ast.parse(source)
+    for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             names |= {str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)}
         elif isinstance(node, ast.Import):
