@@ -1,17 +1,21 @@
-# Commands and variables: `make help` and docs/commands.md.
+# Commands and variables: `make help` and docs/commands.md. This file keeps to what macOS's Make 3.81 understands.
+BUILT_IN := BUILT_IN $(.VARIABLES)
 -include local.mk
+
+# Values reach Python unexpanded, so a path may hold spaces, quotes and $. Python checks the names that were typed.
+TYPED := $(foreach name,$(.VARIABLES),$(if $(filter command,$(origin $(name))),$(name)))
+LOCAL := $(filter-out $(BUILT_IN) TYPED,$(.VARIABLES))
+$(foreach name,$(TYPED) $(LOCAL),$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
+ARGUMENTS := $(foreach name,$(filter-out %_KEY %_TOKEN,$(TYPED)),'$(name)=$(subst ','\'',$($(name)))')
+
 MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := help
-
-# Variables reach Python through the environment, unexpanded, so a path may hold spaces, quotes and $.
-VARIABLES := PRESET DATA SPLIT OUT CACHE LIMIT PARAMS ENDPOINT WORKERS CONCURRENCY RAY_ADDRESS PYTHON \
-             RETRIES TIMEOUT PRED LABELS METADATA CALIBRATE METRIC RUNS SYNTHETIC DATASET MESSAGE
-$(foreach name,$(VARIABLES),$(if $(value $(name)),$(eval override export $(name) := $$(value $(name)))))
 
 ifeq ($(PYTHON),)
   PY := .venv/bin/python
   READY := .venv/installed
   READY_TO_TEST := .venv/installed-for-tests
+  export ACCIDENT_OWN_VENV := 1
 else
   PY := "$$PYTHON"
 endif
@@ -20,25 +24,25 @@ COMMANDS := demo submission score decide analysis figures report ablation bench 
 .PHONY: help lab test test-vllm $(COMMANDS)
 
 help: ## list the targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  make %-11s %s\n", $$1, $$2}'
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
 	@echo "Presets: $(basename $(notdir $(wildcard notebooks/presets/*.yaml)))"
 
-demo: ## draw sample clips, run every stage on them, print the scores
-submission: ## DATA=… [PRESET=motion OUT=… LIMIT=… PARAMS=… ENDPOINT=…]: write OUT/submission.csv
+demo: ## [PRESET=baseline|focus|vlm|winner]: draw sample clips, run `motion` or a smoke test, write a report
+submission: ## DATA=… [PRESET=motion OUT=… LIMIT=… PARAMS=… parameter=value]: write OUT/submission.csv
 score: ## PRED=… LABELS=… [METRIC=benchmark|winner|baseline]: print the scores, write OUT/score.json
 decide: ## PRED="a.csv …" METADATA=… [CALIBRATE=labels.csv]: improve predictions without their videos
 analysis: ## [RUNS="run-or.csv …" LABELS=…]: compare runs, with intervals and breakdowns
 figures: ## [SYNTHETIC=… RUNS=… LABELS=…]: both papers' figures and tables
 report: ## [RUNS=one-run LABELS=…]: an offline page of clip cards
 ablation: ## DATA=… [PRESET="row …"]: the winner's Tables 1-3, our methods and the sweeps
-bench: ## [DATA=… PRESET="a …"]: time per clip in decodes, start-up time and memory
+bench: ## [DATA=… PRESET="a …" AGAINST=other-checkout]: time per clip, start-up time and memory
 data: ## [DATASET=competition|labelled]: download from Kaggle into data/
 submit: ## [PRED=… METADATA=… MESSAGE=…]: validate a submission and upload it to Kaggle
 serve: ## [PRESET=vlm]: keep a vLLM server running for Jupyter
 clean: ## [OUT=…]: remove runs; the cache and your data stay
 
 $(COMMANDS): $(READY)
-	@exec $(PY) -m accident_lib $@
+	@exec $(PY) -m accident_lib $@ $(ARGUMENTS)
 
 lab: $(READY) ## open the notebooks in JupyterLab
 	$(PY) -m jupyterlab notebooks

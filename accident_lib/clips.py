@@ -6,11 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from accident_lib import settings
 from accident_lib.cache import cached
-from accident_lib.errors import ClipError
+from accident_lib.errors import ClipError, WorkerError
 from accident_lib.files import file_digest, stamp
+from accident_lib.runtime.sources import digest
 from accident_lib.video import Video, scan
 from accident_lib.workers import in_worker
+
+
+def layout_name(text: str) -> str:
+    """
+    >>> layout_name("Grade-separated intersection")
+    'grade_separated_intersection'
+    """
+    return "_".join(text.lower().replace("-", " ").split())
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +29,16 @@ class Clip(Video):
     digest: str = ""
     metadata: dict[str, str] = field(default_factory=dict)  # never labels
     problem: str = ""  # why it cannot be read
+    worth_retrying: bool = False  # the problem may be the machine's rather than the file's
 
     @property
     def scene_layout(self) -> str:
         """Like "grade_separated_intersection"; empty where the dataset does not say."""
-        return "_".join(self.metadata.get("scene_layout", "").lower().replace("-", " ").split())
+        return layout_name(self.metadata.get("scene_layout", ""))
+
+    def cache_key(self) -> str:
+        """All but the file's place, so that moving a dataset keeps its results."""
+        return digest(vars(self) | {"file": "" if self.digest else self.file, "times": self.times.tobytes()})
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Clip":
@@ -37,18 +52,17 @@ def measure(file: str, file_stamp: list[Any]) -> dict[str, Any]:
     return vars(scan(file)) | {"digest": file_digest(Path(file))}
 
 
-def listed_clip(path: str, metadata: dict[str, str], problem: str = "") -> Clip:
+def listed_clip(path: str, metadata: dict[str, str]) -> Clip:
     """A clip known from its table alone."""
-    return Clip(
-        "", 0, 0, float(metadata.get("duration") or 0), np.zeros(0), path=path, metadata=metadata, problem=problem
-    )
+    return Clip("", 0, 0, float(metadata.get("duration") or 0), np.zeros(0), path=path, metadata=metadata)
 
 
 def load_clip(file: str | Path, path: str = "", metadata: dict[str, str] | None = None) -> Clip:
     """Measure a video file in a worker. One that cannot be read comes back with its `problem`."""
-    file = Path(file).absolute()
+    file = settings.resolve(file)
     try:
         record = cached(in_worker, measure, str(file), stamp(file))
     except ClipError as error:
-        return listed_clip(path or file.name, metadata or {}, f"unreadable: {error}")
+        listed = listed_clip(path or file.name, metadata or {})
+        return replace(listed, problem=f"unreadable: {error}", worth_retrying=isinstance(error, WorkerError))
     return Clip.from_record(record | {"path": path or file.name, "metadata": metadata or {}})

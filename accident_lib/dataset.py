@@ -3,14 +3,17 @@
 import hashlib
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from accident_lib import settings
-from accident_lib.errors import RunError, some, unknown
-from accident_lib.tables import ANSWER_COLUMNS, column_name, join_key, read_cells, read_table, type_named
+from accident_lib.errors import RunError, list_some, unknown
+from accident_lib.files import RUN
+from accident_lib.tables import ANSWER_COLUMNS, column_name, join_key, read_answers, read_cells, read_table, type_named
 
 METADATA_COLUMNS = ["region", "scene_layout", "weather", "day_time", "quality", "duration", "width", "height"]
 SPLIT_COLUMN = "split_in_distribution"
@@ -41,13 +44,29 @@ class Dataset:
     def labels_file(self) -> Path | None:
         return self.table if self.table and set(ANSWER_COLUMNS) <= set(read_cells(self.table)) else None
 
+    def labels(self) -> pd.DataFrame | None:
+        """The labels of these clips, if their table has any."""
+        file = self.labels_file()
+        return read_answers(file).loc[self.rows.index] if file else None
 
-def find_dataset(data: str | Path, split: str = "", limit: int = 0, seed: int = 0) -> Dataset:
+
+def existing(data: str | Path) -> Path:
     place = settings.resolve(data)
     if not place.exists():
-        raise RunError(
-            f"DATA {place} does not exist. Name a dataset, a folder of videos or one video, or run `make data`."
-        )
+        raise RunError(f"{place} does not exist. Name a dataset, a folder of videos or one video.")
+    return place
+
+
+def dataset_of(parameters: Mapping[str, Any]) -> Dataset:
+    """The clips that the parameters of `00_data` choose."""
+    return find_dataset(*(parameters[name] for name in ("data", "split", "limit", "seed")))
+
+
+def find_dataset(data: str | Path | list[str], split: str = "", limit: int = 0, seed: int = 0) -> Dataset:
+    """`data` is a dataset, its table, a folder of videos or one video; or a list of those."""
+    if isinstance(data, list):
+        return combined([find_dataset(each, split, limit, seed) for each in data])
+    place = existing(data)
     if split not in ("", "train", "test", "synthetic"):
         raise unknown("SPLIT", split, ["train", "test", "synthetic"])
     names = SYNTHETIC_TABLES if split == "synthetic" else REAL_TABLES + SYNTHETIC_TABLES
@@ -67,6 +86,16 @@ def find_dataset(data: str | Path, split: str = "", limit: int = 0, seed: int = 
     return Dataset(root, sample(rows, limit, seed, table) if limit else rows, table)
 
 
+def combined(datasets: list[Dataset]) -> Dataset:
+    """The clips of several datasets, each once, named from the folder that holds them all."""
+    root = Path(os.path.commonpath([dataset.root for dataset in datasets]))
+    parts = []
+    for dataset in datasets:
+        paths = [dataset.file(path).relative_to(root).as_posix() for path in dataset.rows["path"]]
+        parts.append(dataset.rows.assign(path=paths).set_axis(list(map(join_key, paths))))
+    return Dataset(root, pd.concat(parts).drop_duplicates("path"))
+
+
 def loose_videos(place: Path) -> tuple[Path, pd.DataFrame]:
     if place.is_file():
         root, paths = place.parent, [place.name]
@@ -74,14 +103,12 @@ def loose_videos(place: Path) -> tuple[Path, pd.DataFrame]:
         root, paths = place, []
         for folder, subfolders, names in os.walk(place):
             # Hidden folders and our own runs hold no footage of the user's.
-            subfolders[:] = [
-                name for name in subfolders if name[0] != "." and not Path(folder, name, "run.json").exists()
-            ]
+            subfolders[:] = [name for name in subfolders if name[0] != "." and not Path(folder, name, RUN).exists()]
             videos = [name for name in names if name[0] != "." and Path(name).suffix.lower() in VIDEO_SUFFIXES.split()]
             paths += [Path(folder, name).relative_to(place).as_posix() for name in videos]
     paths.sort()
     if garbled := [ascii(path) for path in paths if re.search("[\udc80-\udcff]", path)]:  # undecodable bytes
-        raise RunError(f"A submission cannot hold file names that are not UTF-8. Rename: {some(garbled)}")
+        raise RunError(f"A submission cannot hold file names that are not UTF-8. Rename: {list_some(garbled)}")
     rows = pd.DataFrame({"path": paths}, index=[join_key(path) for path in paths])
     if rows.index.has_duplicates:
         raise RunError(

@@ -1,4 +1,4 @@
-"""Writing by rename, so that a file is either whole or absent."""
+"""A run's file names, and writing by rename, so that a file is either whole or absent."""
 
 import hashlib
 import json
@@ -10,6 +10,11 @@ from typing import Any
 
 from accident_lib import FORMAT_VERSION
 from accident_lib.errors import RunError
+
+# The files of a run's folder, and of each step's folder in it.
+RUN, SUBMISSION, PREVIOUS_SUBMISSION = "run.json", "submission.csv", "submission.previous.csv"
+SCORE, REPORT, REPORT_FILES, SERVER_LOG = "score.json", "report.html", "report_files", "vllm.log"
+PREDICTIONS, PARAMETERS = "predictions.csv", "parameters.yaml"
 
 
 @contextmanager
@@ -27,12 +32,6 @@ def replacing(file: Path) -> Iterator[Path]:
 def write_text(file: Path, text: str) -> None:
     with replacing(file) as partial:
         partial.write_text(text, encoding="utf-8")
-
-
-def write_if_changed(file: Path, text: str) -> None:
-    """Leave the modification time alone when nothing differs: Make goes by it."""
-    if not file.exists() or file.read_text(encoding="utf-8") != text:
-        write_text(file, text)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -54,7 +53,10 @@ def write_record(file: Path, record: dict[str, Any]) -> None:
 
 
 def read_record(file: Path) -> dict[str, Any]:
-    record = json.loads(file.read_text(encoding="utf-8"))
+    try:
+        record = json.loads(file.read_bytes())
+    except ValueError as error:
+        raise RunError(f"{file} is damaged ({error}). Run the command that wrote it again.") from None
     check_format(file, record.get("format"))
     return record
 
@@ -73,9 +75,9 @@ def file_digest(file: Path) -> str:
 
 def stamp(path: Path) -> list[Any]:
     """Changes whenever a file, or a file in a folder, is edited or replaced."""
-    if path.is_dir():
+    if os.path.isdir(path):
         return [[file.name, stamp(file)] for file in sorted(path.iterdir()) if file.is_file()]
-    if not path.exists():
+    if not os.path.exists(path):
         return []
     stat = path.stat()
     return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]  # ctime catches a copy that kept its mtime

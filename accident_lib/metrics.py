@@ -1,12 +1,17 @@
 """The benchmark's score, the two papers' variants of it, and its uncertainty."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from accident_lib.errors import unknown
-from accident_lib.tables import rows_for
+
+if TYPE_CHECKING:  # workers use `bell`, and start a third of a second sooner without pandas
+    import pandas as pd
 
 SIGMA_X, SIGMA_Y = 0.1271988, 0.1188177  # the mean box of all 2,027 real clips; fixed, so that subsets compare
 COMPONENTS = ["T", "S", "C"]
@@ -27,8 +32,24 @@ METRICS = {
 }
 
 
+def metric_named(name: str) -> Metric:
+    if name not in METRICS:
+        raise unknown("metric", name, METRICS)
+    return METRICS[name]
+
+
 def bell(error: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:
+    """A Gaussian of height 1."""
     return np.exp(-0.5 * (error / sigma) ** 2)
+
+
+def normalised(weights: Mapping[str, float]) -> dict[str, float]:
+    """Scaled to sum to 1.
+
+    >>> normalised({"single": 1, "t-bone": 3})
+    {'single': 0.25, 't-bone': 0.75}
+    """
+    return {name: float(weight / sum(weights.values())) for name, weight in weights.items()}
 
 
 def harmonic(values: np.ndarray) -> np.ndarray:
@@ -39,9 +60,12 @@ def harmonic(values: np.ndarray) -> np.ndarray:
 
 def clip_scores(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "benchmark") -> pd.DataFrame:
     """T, S, C and the signed errors of each labelled clip."""
-    if metric not in METRICS:
-        raise unknown("metric", metric, METRICS)
-    rule, predicted = METRICS[metric], rows_for(predictions, labels.index, "The predictions table")
+    import pandas as pd
+
+    from accident_lib.tables import rows_for
+
+    rule = metric_named(metric)
+    predicted = rows_for(predictions, labels.index, "The predictions table")
     dt, dx, dy = (
         (predicted[name] - labels[name]).to_numpy(float) for name in ("accident_time", "center_x", "center_y")
     )

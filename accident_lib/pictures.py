@@ -9,6 +9,7 @@ import numpy as np
 from accident_lib.video import fit, resize
 
 FONT = cv2.FONT_HERSHEY_SIMPLEX
+RING_COLOUR = (240, 228, 66)
 
 
 def labelled(image: np.ndarray, text: str) -> np.ndarray:
@@ -21,10 +22,19 @@ def labelled(image: np.ndarray, text: str) -> np.ndarray:
     return image
 
 
+def ringed(image: np.ndarray, x: float, y: float) -> np.ndarray:
+    """A copy with a ring around a point, wide enough to leave the vehicles visible."""
+    image = image.copy()
+    height, width = image.shape[:2]
+    centre = round(x * width), round(y * height)
+    for colour, thickness in (((0, 0, 0), 4), (RING_COLOUR, 2)):
+        cv2.circle(image, centre, max(width, height) // 11, colour, thickness, cv2.LINE_AA)
+    return image
+
+
 def to_jpeg(image: np.ndarray, quality: int = 90) -> bytes:
-    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
-        1
-    ].tobytes()
+    _, encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return encoded.tobytes()
 
 
 def from_jpeg(data: bytes) -> np.ndarray:

@@ -7,7 +7,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from accident_lib import TYPES
@@ -16,7 +15,7 @@ from accident_lib.video import Box, Video
 
 # Okabe and Ito's palette.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000"]
-BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW, BLACK = COLOURS
+BLUE, ORANGE, GREEN, RED, _, SKY, YELLOW, BLACK = COLOURS
 GREY = "#777777"
 MARKERS = "osD^vP*X"
 TYPE_COLOURS = dict(zip(TYPES, COLOURS))
@@ -65,27 +64,3 @@ def show_answers(video: Video, answers: Mapping[str, Answer]) -> Axes:
         draw_point(ax, answer.x, answer.y, f"{name}: {answer.time:.2f} s, {answer.type}", number)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return ax
-
-
-def show_change(times: np.ndarray, signal: np.ndarray, z: np.ndarray, threshold: float) -> Figure:
-    """The baseline paper's frame-difference and z-score curves."""
-    figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(7, 4))
-    top.plot(times, signal, linewidth=1)
-    top.set_ylabel("Mean difference\n(grey levels)")
-    bottom.plot(times, z, linewidth=1)
-    bottom.axhline(threshold, color=GREY, linestyle="--", label=f"τ = {threshold:g}")
-    bottom.plot(times[z.argmax()], z.max(), "o", color=RED, label=f"peak, {times[z.argmax()]:.2f} s")
-    bottom.set(xlabel="Time (s)", ylabel="z-score")
-    figure.legend(loc="outside upper right", ncols=2)
-    return figure
-
-
-def show_flow(picture: np.ndarray, flow: np.ndarray, point: tuple[float, float]) -> Figure:
-    """The baseline paper's thresholded flow map, beside its frame."""
-    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 2.6))
-    show_image(left, picture, "Frame at the peak")
-    figure.colorbar(show_image(right, flow, "Summed flow, thresholded"), label="Pixels", shrink=0.8)
-    right.set_aspect(left.get_aspect())
-    for ax in (left, right):
-        draw_point(ax, *point, number=3)
-    return figure

@@ -1,44 +1,58 @@
-"""Machine settings. They come from the environment and are not parameters: changing one reruns nothing."""
+"""Where things are, and machine settings. Those are not parameters: they change no answer."""
 
 import os
-import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+
+from platformdirs import user_cache_path
 
 from accident_lib.errors import RunError
 
+MACHINE_SETTINGS = ["CACHE", "WORKERS", "RAY_ADDRESS", "ENDPOINT", "CONCURRENCY", "RETRIES", "TIMEOUT", "VLLM_VENV"]
+overrides = ContextVar[Mapping[str, str]]("overrides", default={})  # noqa: B039  (it is replaced, never changed)
+
+
+def workspace() -> Path | None:
+    """The folder with the Makefile and the notebooks, if this process is in it or in its notebooks/."""
+    here = os.getcwd()
+    top = os.path.dirname(here) if os.path.basename(here) == "notebooks" else here
+    return Path(top) if os.path.exists(f"{top}/notebooks/00_data.ipynb") else None
+
 
 def project_root() -> Path:
-    """The folder with the Makefile. Make runs there, Jupyter in its notebooks/."""
-    here = Path.cwd()
-    return here.parent if here.name == "notebooks" else here
+    return workspace() or Path.cwd()
 
 
-def resolve(path: str | Path) -> Path:
-    """So that a relative path means the same in Make, papermill and Jupyter."""
-    return Path(os.path.abspath(project_root() / os.path.expanduser(path)))
+def import_folders() -> list[str]:
+    """Where a stage's own modules may be: beside the notebooks, or beside the Makefile."""
+    top = workspace()
+    return [str(top / "notebooks"), str(top)] if top else []
+
+
+def resolve(path: str | os.PathLike[str]) -> Path:
+    """A relative path starts at the workspace, so that it means the same in Make, papermill and Jupyter.
+
+    In Jupyter, one that exists only from notebooks/ starts there.
+    """
+    path = os.path.expanduser(path)
+    from_top = os.path.join(project_root(), path)
+    return Path(os.path.abspath(path if os.path.exists(path) and not os.path.exists(from_top) else from_top))
 
 
 def variable(name: str, default: str = "") -> str:
-    return os.environ.get(name) or default
+    """A setting from a Python call's keywords, or else from the environment."""
+    return overrides.get().get(name, os.environ.get(name)) or default
 
 
-def required(name: str, meaning: str) -> str:
-    if not variable(name):
-        raise RunError(f"{name} is needed: {meaning}.")
-    return variable(name)
-
-
-def paths(name: str, default: str = "") -> list[Path]:
-    """Several paths, quoted as in a shell. A single one needs no quotes, whatever it holds."""
-    text = variable(name, default)
+@contextmanager
+def overridden(values: Mapping[str, str]) -> Iterator[None]:
+    token = overrides.set({**overrides.get(), **values})
     try:
-        return [resolve(each) for each in ([text] if text and os.path.exists(resolve(text)) else shlex.split(text))]
-    except ValueError as error:
-        raise RunError(f"{name} is neither a file nor a list of files ({error}): {text}") from None
-
-
-def out_folder(name: str) -> Path:
-    return resolve(variable("OUT", f"outputs/{name}"))
+        yield
+    finally:
+        overrides.reset(token)
 
 
 def count(name: str, default: int) -> int:
@@ -49,7 +63,8 @@ def count(name: str, default: int) -> int:
 
 
 def cache_folder() -> Path:
-    return resolve(variable("CACHE", "outputs/cache"))
+    """Outside a workspace, the user's own cache folder."""
+    return resolve(variable("CACHE") or ("outputs/cache" if workspace() else user_cache_path("accident")))
 
 
 def cores() -> int:

@@ -6,7 +6,6 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,40 +14,67 @@ import pandas as pd
 
 from accident_lib import settings
 from accident_lib.clips import Clip
-from accident_lib.errors import ClipError, RunError, some, unknown
-from accident_lib.files import read_lines, write_lines
-from accident_lib.predictions import Answer, read_predictions, read_summary, table_in, to_table, write_predictions
-from accident_lib.tables import read_answers
+from accident_lib.errors import ClipError, RunError, list_some, unknown
+from accident_lib.files import PREDICTIONS, read_lines, write_lines
+from accident_lib.predictions import (
+    ALL_PARTS,
+    Answer,
+    Problem,
+    read_predictions,
+    read_summary,
+    table_in,
+    to_table,
+    write_predictions,
+)
+from accident_lib.runtime import edits
+from accident_lib.runtime.sources import DISTRIBUTIONS, version_of
+from accident_lib.tables import join_key, require_rows
 from accident_lib.workers import for_each
 
-PACKAGES = {"accident_lib": "accident-lib", "cv2": "opencv-python-headless", "open_clip": "open_clip_torch"} | {
-    name: name for name in ("av", "numpy", "pandas", "scipy", "torch", "torchvision", "transformers", "openai")
-}
+PACKAGES = "accident_lib av cv2 numpy open_clip openai pandas scipy torch torchvision transformers"
+SMOKE_TEST = "Smoke test: it shows that the stages run. Its answers mean nothing."
 
 
 def versions() -> dict[str, str]:
-    loaded = {name: sys.modules[module] for module, name in PACKAGES.items() if module in sys.modules}
-    found = {name: getattr(module, "__version__", None) or version(name) for name, module in loaded.items()}
-    return {"python": platform.python_version(), **found}
+    loaded = [name for name in PACKAGES.split() if name in sys.modules]
+    return {"python": platform.python_version(), **{DISTRIBUTIONS.get(name, name): version_of(name) for name in loaded}}
 
 
 def check_fallbacks(reasons: Mapping[str, str], clips: int, allowed_share: float) -> None:
     if len(reasons) > allowed_share * clips:
         raise RunError(
             f"{len(reasons)} of {clips} clips fell back, more than max_fallback_share = {allowed_share:g} allows:\n  "
-            + some((f"{path} ({reason})" for path, reason in reasons.items()), 4)
+            + list_some((f"{path} ({reason})" for path, reason in reasons.items()), 4)
         )
 
 
-def start_run(out: str, clips: list[Clip], guesses: Mapping[str, Answer], max_fallback_share: float) -> None:
+def first_answer(clip: Clip, guess: Answer) -> Answer:
+    guess = guess.but(guessed=ALL_PARTS)
+    if clip.problem:
+        return guess.with_problem("unreadable", clip.problem)
+    return guess.with_problem("truncated", f"truncated: used up to {clip.duration:.1f} s") if clip.truncated else guess
+
+
+def start_run(
+    out: str, clips: list[Clip], guesses: Mapping[str, Answer], max_fallback_share: float, smoke_test: bool = False
+) -> None:
     """Write the first table of a chain, and the clips that the later stages share."""
-    folder, unreadable = settings.resolve(out), {clip.path: clip.problem for clip in clips if clip.problem}
+    folder = settings.resolve(out)
+    unreadable = {clip.path: clip.problem for clip in clips if clip.problem}
     check_fallbacks(unreadable, len(clips), max_fallback_share)
-    marks = {clip.path: f"truncated: used up to {clip.duration:.1f} s" for clip in clips if clip.truncated} | unreadable
-    answers = {path: guess.but(status=marks.get(path, "ok")) for path, guess in guesses.items()}
     write_lines(folder / "clips.jsonl", map(vars, clips))
-    summary = {"clips_file": "clips.jsonl", "max_fallback_share": max_fallback_share, "notes": []}
-    write_predictions(folder / "predictions.csv", answers, summary | {"fallbacks": unreadable, "versions": versions()})
+    summary = {
+        "clips_file": "clips.jsonl",
+        "max_fallback_share": max_fallback_share,
+        "smoke_test": smoke_test,
+        "notes": [],
+        "fallbacks": unreadable,
+        "to_retry": [clip.path for clip in clips if clip.worth_retrying],
+        "versions": versions(),
+    }
+    write_predictions(
+        folder / PREDICTIONS, {clip.path: first_answer(clip, guesses[clip.path]) for clip in clips}, summary
+    )
 
 
 def read_clips(table: Path) -> list[Clip]:
@@ -64,87 +90,127 @@ def usage_of(answers: Mapping[str, Answer]) -> Counter[str]:
     return usage
 
 
+def refit_notes(stage: str, answers: Mapping[str, Answer]) -> list[str]:
+    """Say so if a model was shown less than the recipe asked for."""
+    exchanges = [exchange for answer in answers.values() for exchange in answer.trace.get("exchanges", [])]
+    refitted = [exchange for exchange in exchanges if "refitted_from" in exchange]
+    if not refitted:
+        return []
+    wanted = sum(exchange["refitted_from"]["frames"] for exchange in refitted)
+    sent = sum(len(exchange["shots"]["indices"]) for exchange in refitted)
+    return [
+        f"{stage}: {len(refitted):,} of {len(exchanges):,} requests did not fit the model's context. Their frames "
+        f"were shrunk, and {wanted - sent:,} of {wanted:,} were dropped."
+    ]
+
+
 class Stage:
+    """One step of a chain. It reads the table in the folder `source`, and writes its own to the folder `out`."""
+
     def __init__(self, source: str, out: str) -> None:
+        edits.require_reloaded()
         self.started = time.monotonic()
-        self.out, self.source = settings.resolve(out), table_in(settings.resolve(source))
+        self.out = settings.resolve(out)
+        self.source = table_in(settings.resolve(source))
         self.earlier = read_summary(self.source)
         if not self.source.exists() or not self.earlier:
-            raise RunError(f"{source} holds no finished stage. Run `make demo`, or set `source` to a stage's folder.")
+            raise RunError(
+                f"{source} holds no finished stage. Set `source` to a stage's folder, or write this one: "
+                "run the notebook before this, `make demo` or `make demo PRESET=…`."
+            )
         self.clips = read_clips(self.source)
         self.before = read_predictions(self.source, [clip.path for clip in self.clips])
         self.after: dict[str, Answer] = {}
-        self.to_retry: list[str] = []  # errors are not cached, so the next run tries these clips again
         self.clips_file = self.source.parent / self.earlier["clips_file"]
-        self.notes: list[str] = list(self.earlier["notes"])
-        self.calibrated_on: set[str] = set(self.earlier.get("calibrated_on", []))
-        self.spent: Counter[str] = Counter(self.earlier.get("total", {}))
+        self.notes: list[str] = []
+        self.smoke_test = False  # True if a stand-in model had a part in the answers
+        self.calibrated_on: set[str] = set()
+        self.spent: Counter[str] = Counter()
+        self._inherit(self.earlier)
+
+    def _inherit(self, summary: dict[str, Any]) -> None:
+        self.notes += summary.get("notes", [])
+        self.smoke_test |= summary.get("smoke_test", False)
+        self.calibrated_on.update(summary.get("calibrated_on", []))
+        self.spent.update(summary.get("total", {}))
 
     def example(self, path: str = "") -> Clip:
         """The named clip, or else the cheapest to decode."""
         readable = {clip.path: clip for clip in self.clips if not clip.problem}
         if not readable:
-            raise RunError(f"No clip can be read: {some(clip.problem for clip in self.clips)}")
+            raise RunError(f"No clip can be read: {list_some(clip.problem for clip in self.clips)}")
         if path and path not in readable:
             raise unknown("example clip", path, readable)
-        cheapest = min(readable.values(), key=lambda clip: (clip.truncated, len(clip.times) * clip.width * clip.height))
-        return readable[path] if path else cheapest
+        return readable[path] if path else min(readable.values(), key=lambda clip: (clip.truncated, clip.pixels))
 
     def other_run(self, place: str) -> dict[str, Answer]:
         """Another table for the same clips. Its cost, notes and calibration become this stage's too."""
         file = table_in(settings.resolve(place))
-        summary = read_summary(file)
-        self.notes += summary.get("notes", [])
-        self.calibrated_on.update(summary.get("calibrated_on", []))
-        self.spent.update(summary.get("total", {}))
-        if extra := len(read_answers(file)) - len(answers := read_predictions(file, list(self.before))):
+        self._inherit(read_summary(file))
+        answers = {join_key(path): answer for path, answer in read_predictions(file).items()}
+        require_rows(answers, list(map(join_key, self.before)), file)
+        if extra := len(answers) - len(self.before):
             self.notes.append(f"{file.name} has {extra:,} rows for clips that are not in this run: left out.")
-        return answers
+        return {path: answers[join_key(path)] for path in self.before}
 
-    def run(self, recipe: Callable[[Clip, Answer], Answer], at_once: int = 0, harmless: str = "") -> pd.DataFrame:
-        """Apply `recipe(clip, earlier answer)` to every clip, and save.
-
-        A recipe falls back by setting `status`. The `harmless` one marks its row without counting towards a failure.
-        """
-
-        def attempt(clip: Clip) -> Answer:
-            before = self.before[clip.path].but(status="ok", trace={})
-            try:
-                return before.but(status=clip.problem) if clip.problem else recipe(clip, before)
-            except ClipError as error:
-                self.to_retry.append(clip.path)
-                return before.but(status=str(error))
-
-        answers, fallbacks, self.to_retry = {}, {}, []
-        longest_first = sorted(self.clips, key=lambda clip: -len(clip.times) * clip.width * clip.height)
-        for clip, answer in for_each(attempt, longest_first, self.out.name, at_once):
-            earlier = self.before[clip.path].status
-            if answer.status not in ("ok", harmless):
-                fallbacks[clip.path] = answer.status
+    def run(self, recipe: Callable[[Clip, Answer], Answer], at_once: int = 0) -> pd.DataFrame:
+        """Apply `recipe(clip, earlier answer)` to every clip, and save. A recipe falls back by setting `status`."""
+        edits.require_reloaded()
+        answers = {}
+        fallbacks = {}
+        longest_first = sorted(self.clips, key=lambda clip: -clip.pixels)
+        for clip, answer in for_each(lambda clip: self._attempt(recipe, clip), longest_first, self.out.name, at_once):
+            answers[clip.path] = answer
+            if clip.problem or answer.fell_back:
+                fallbacks[clip.path] = clip.problem or answer.status
                 check_fallbacks(fallbacks, len(self.clips), self.earlier["max_fallback_share"])
-            own = "ok" if answer.status in ("ok", clip.problem) else f"{self.out.name}: {answer.status}"
-            answers[clip.path] = answer.but(status="; ".join(each for each in (earlier, own) if each != "ok") or "ok")
-        return self.save(answers, fallbacks)
-
-    def save(self, answers: Mapping[str, Answer], fallbacks: Mapping[str, str] | None = None) -> pd.DataFrame:
-        self.after = {clip.path: answers[clip.path] for clip in self.clips}
-        summary = self.summary(self.out, usage_of(self.after)) | {"fallbacks": dict(fallbacks or {})}
-        write_predictions(self.out / "predictions.csv", self.after, summary)
+        to_retry = [path for path in fallbacks if any(each.kind == "error" for each in answers[path].problems)]
+        self._write({path: self._with_history(path, answer) for path, answer in answers.items()}, fallbacks, to_retry)
         return to_table(self.after).reset_index(drop=True)
+
+    def _attempt(self, recipe: Callable[[Clip, Answer], Answer], clip: Clip) -> Answer:
+        """The recipe's answer, with this stage's problems alone."""
+        before = self.before[clip.path].with_problems([]).but(trace={})
+        try:
+            answer = before if clip.problem else recipe(clip, before)
+        except ClipError as error:
+            return before.with_problem("error", str(error))
+        if answer.status not in ("ok", answer.with_problems(answer.problems).status):  # the recipe has set it
+            return answer.with_problem("fallback", answer.status)
+        return answer
+
+    def _with_history(self, path: str, answer: Answer) -> Answer:
+        """Add the evidence and the problems of the earlier stages."""
+        before = self.before[path]
+        found_one = before.is_guess and not answer.is_guess
+        earlier = [each for each in before.problems if not (found_one and each.kind == "no_collision")]
+        own = [Problem(each.kind, self.out.name, each.message) for each in answer.problems]
+        return answer.but(evidence=before.evidence | answer.evidence).with_problems(earlier + own)
+
+    def save(self, answers: Mapping[str, Answer]) -> None:
+        """Save answers that were found for all clips together, rather than by `run`."""
+        self._write(answers, {}, [])
+
+    def _write(self, answers: Mapping[str, Answer], fallbacks: dict[str, str], to_retry: list[str]) -> None:
+        self.after = {clip.path: answers[clip.path] for clip in self.clips}
+        summary = self._summary(self.out, usage_of(self.after))
+        summary["notes"] += refit_notes(self.out.name, self.after)
+        summary |= {"fallbacks": fallbacks, "to_retry": sorted(to_retry)}
+        write_predictions(self.out / PREDICTIONS, self.after, summary)
 
     def save_submission(self, submission: str) -> Path:
         file = settings.resolve(submission)
-        write_predictions(file, self.before, self.summary(file.parent, Counter()), status=False)
+        write_predictions(file, self.before, self._summary(file.parent, Counter()), status=False)
         return file
 
-    def summary(self, folder: Path, usage: Counter[str]) -> dict[str, Any]:
+    def _summary(self, folder: Path, usage: Counter[str]) -> dict[str, Any]:
         own = {**usage, "seconds": round(time.monotonic() - self.started, 2)}
         return {
             "clips_file": os.path.relpath(self.clips_file, folder),
             "max_fallback_share": self.earlier["max_fallback_share"],
-            "notes": list(dict.fromkeys(self.notes)),
+            "smoke_test": self.smoke_test,
+            "notes": list(dict.fromkeys(self.notes + [SMOKE_TEST] * self.smoke_test)),
             "calibrated_on": sorted(self.calibrated_on),
-            "to_retry": sorted(self.to_retry),
             "usage": own,
             "total": {name: self.spent[name] + own.get(name, 0) for name in (*self.spent, *own)},
             "versions": versions(),
@@ -152,7 +218,8 @@ class Stage:
 
     def changes(self) -> pd.DataFrame:
         """What this stage did to the earlier table, and what it cost."""
-        before, after = to_table(self.before), to_table(self.after)
+        before = to_table(self.before)
+        after = to_table(self.after)
         seconds = (after["accident_time"] - before["accident_time"]).abs()
         distance = np.hypot(after["center_x"] - before["center_x"], after["center_y"] - before["center_y"])
         facts = {
@@ -163,6 +230,8 @@ class Stage:
             "mean move of point": f"{distance.mean():.3f}",
             "types changed": (after["type"] != before["type"]).sum(),
             **usage_of(self.after),
-            "not ok": some(f"{path} ({each.status})" for path, each in self.after.items() if each.status != "ok") or 0,
+            "not ok": list_some(f"{path} ({each.status})" for path, each in self.after.items() if each.problems) or 0,
         }
+        for note in refit_notes(self.out.name, self.after):
+            print(note)
         return pd.Series(facts, name=self.out.name).to_frame()

@@ -6,13 +6,13 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from accident_lib import TYPES
-from accident_lib.errors import RunError, some
+from accident_lib.errors import RunError, list_some
 
 MAX_BYTES = 100_000_000
 TITLE_ROWS = 20
@@ -69,9 +69,11 @@ def read_cells(file: Path) -> pd.DataFrame:
     except (UnicodeDecodeError, csv.Error) as error:
         raise RunError(f"{file} is not a UTF-8 CSV file ({error}). Save it as 'CSV UTF-8'.") from None
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise RunError(f"{file} has more than one column named {some(repeated)}. Keep one.")
+        raise RunError(f"{file} has more than one column named {list_some(repeated)}. Keep one.")
     if ragged := [line for line, row in rows.items() if any(row[len(header) :])]:
-        raise RunError(f"{file}: line {some(ragged)} has more cells than the header. Quote cells with '{separator}'.")
+        raise RunError(
+            f"{file}: line {list_some(ragged)} has more cells than the header. Quote cells with '{separator}'."
+        )
     if not rows:
         raise RunError(f"{file} has a header but no rows.")
     padded = [(row + [""] * len(header))[: len(header)] for row in rows.values()]
@@ -81,7 +83,7 @@ def read_cells(file: Path) -> pd.DataFrame:
 def refuse(file: Path | str, table: pd.DataFrame, column: str, bad: pd.Series, problem: str) -> None:
     if bad.any():
         rows = (f"{row['path']} (line {line}: '{row[column]}')" for line, row in table[bad].head(5).iterrows())
-        raise RunError(f"{file}: {column} {problem}, in {bad.sum()} of {len(bad)} rows: {some(rows)}")
+        raise RunError(f"{file}: {column} {problem}, in {bad.sum()} of {len(bad)} rows: {list_some(rows)}")
 
 
 def to_number(text: str) -> float:
@@ -97,7 +99,7 @@ def read_table(file: str | Path, required: Sequence[str] = (), optional: Sequenc
     file = Path(file)
     table = read_cells(file)
     if missing := [name for name in required if name not in table]:
-        raise RunError(f"{file} lacks the column {some(missing)}. It has: {some(table.columns, 20)}.")
+        raise RunError(f"{file} lacks the column {list_some(missing)}. It has: {list_some(table.columns, 20)}.")
     if optional is not None:
         table = table[[name for name in table if name in ("path", *required, *optional)]].copy()
     table["path"] = table["path"].map(clean_path)
@@ -129,9 +131,13 @@ def read_answers(file: str | Path) -> pd.DataFrame:
     return read_table(file, ANSWER_COLUMNS)
 
 
+def require_rows(known: Container[str], keys: Sequence[str], name: object) -> None:
+    if missing := [key for key in keys if key not in known]:
+        raise RunError(f"{name} has no row for {len(missing)} of {len(keys)} clips: {list_some(missing)}")
+
+
 def rows_for(table: pd.DataFrame, keys: Iterable[str], name: object) -> pd.DataFrame:
     """A join by path that is complete, or fails."""
-    wanted = pd.Index(keys)
-    if len(missing := wanted[~wanted.isin(table.index)]):
-        raise RunError(f"{name} has no row for {len(missing)} of {len(wanted)} clips: {some(missing)}")
+    wanted = list(keys)
+    require_rows(set(table.index), wanted, name)
     return table.loc[wanted]

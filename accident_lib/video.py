@@ -1,7 +1,7 @@
 """The one video reader: in order, by presentation time, upright and with square pixels."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -105,6 +105,11 @@ class Video:
     def size(self) -> Size:
         return self.width, self.height
 
+    @property
+    def pixels(self) -> int:
+        """In all frames together: a measure of the cost of decoding."""
+        return len(self.times) * self.width * self.height
+
     def index_at(self, time: float) -> int:
         """The frame nearest to a time."""
         after = min(int(np.searchsorted(self.times, time)), len(self.times) - 1)
@@ -118,7 +123,13 @@ class Video:
         return replace(self, times=self.times[self.times <= seconds], duration=min(seconds, self.duration))
 
     def picture(self, time: float, longest: int = 960) -> np.ndarray:
-        return next(self.frames([self.index_at(time)])).rgb(fit(self.size, longest))
+        """The RGB image at a time, shrunk to a longest side."""
+        return self.pictures([self.index_at(time)], fit(self.size, longest))[0]
+
+    def pictures(self, indices: Sequence[int], size: Size) -> list[np.ndarray]:
+        """The RGB image for each index, in the order given, from one pass."""
+        images = {frame.index: frame.rgb(size) for frame in self.frames(indices)}
+        return [images[index] for index in indices]
 
     def frames(self, indices: Iterable[int] | None = None) -> Iterator[Frame]:
         """One frame for each distinct index, in order. A neighbour, with its own time, replaces a damaged frame."""

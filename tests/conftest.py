@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from accident_lib.scenes import draw_demo
+from accident_lib.cli.invocation import VARIABLES
+from accident_lib.settings import MACHINE_SETTINGS
+from accident_lib.synthetic.scenes import draw_demo
 
 REPO = Path(__file__).parents[1]
-OUR_VARIABLES = """PRESET DATA SPLIT OUT LIMIT PARAMS ENDPOINT RAY_ADDRESS OPENAI_API_KEY CALIBRATE RUNS PRED
-LABELS METADATA METRIC SYNTHETIC MAKEFLAGS MAKELEVEL"""
+OUR_VARIABLES = [*VARIABLES, *MACHINE_SETTINGS, "OPENAI_API_KEY", "ACCIDENT_OWN_VENV", "MAKEFLAGS", "MAKELEVEL"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -22,7 +23,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def own_environment(tmp_path, monkeypatch):
     """Each test has an empty cache, and none of the user's settings."""
-    for name in OUR_VARIABLES.split():
+    for name in OUR_VARIABLES:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("CACHE", str(tmp_path / "cache"))
 

@@ -5,10 +5,10 @@ import json
 
 import matplotlib.pyplot as plt
 import numpy as np
-from conftest import REPO
 
-from accident_lib import presets
+from accident_lib.parameters import plain
 from accident_lib.pictures import from_jpeg
+from accident_lib.pipeline import notebooks
 from accident_lib.predictions import read_predictions
 from accident_lib.video import write_video
 
@@ -47,25 +47,22 @@ def competition(folder, layouts, seconds=10, **options):
     return folder
 
 
-def run_cells(stage, **parameters):
-    """A notebook's code in this process, without a kernel's start-up. Returns its variables."""
-    notebook, variables = next(REPO.glob(f"notebooks/[0-9][0-9]_{stage}.ipynb")), {"__name__": "__main__"}
-    assert parameters.keys() <= presets.defaults(notebook).keys()
-    for cell in presets.code_cells(notebook):
-        exec(cell, variables)
-        if cell in presets.code_cells(notebook, "parameters"):
-            variables |= {name: str(value) if hasattr(value, "exists") else value for name, value in parameters.items()}
+def run_cells(stage, skipped=("show",), **parameters):
+    """A notebook's code in this process, as `predict` runs it. Returns its variables."""
+    notebook = notebooks.notebooks()[stage]
+    assert parameters.keys() <= notebooks.defaults(notebook).keys()
+    variables = notebooks.run_cells(notebook, plain(parameters), skipped)
     plt.close("all")
     return variables
 
 
-def run_stages(data, out, stages, **parameters):
+def run_stages(data, out, stages, skipped=("show",), **parameters):
     """The answers after these stages. Each gets the parameters that it has."""
     given, folder = parameters | {"data": data}, None
     for stage in ["data", *stages]:
-        known = presets.defaults(next(REPO.glob(f"notebooks/[0-9][0-9]_{stage}.ipynb")))
+        known = notebooks.defaults(notebooks.notebooks()[stage])
         given |= {"source": folder, "out": (folder := out / stage)}
-        run_cells(stage, **{name: value for name, value in given.items() if name in known})
+        run_cells(stage, skipped, **{name: value for name, value in given.items() if name in known})
     return read_predictions(folder / "predictions.csv")
 
 

@@ -7,13 +7,15 @@ import pytest
 from conftest import make
 from test_analysis import finished, labelled
 
-from accident_lib import serving
-from accident_lib.ablations import SWEEPS, USUAL, ablation, by_model, jobs_named, layers_by_job, write_tables
+from accident_lib.analysis.paper_tables import published_tables
+from accident_lib.analysis.runs import load_runs
+from accident_lib.analysis.sweeps import SWEEPS, jobs_named
+from accident_lib.cli import run_target
+from accident_lib.cli.ablation import USUAL, Tables, by_model, layers_by_job
+from accident_lib.devtools.fake_server import scripted_server
 from accident_lib.errors import RunError
-from accident_lib.presets import plan
-from accident_lib.results import TABLES
-from accident_lib.runs import load_runs
-from accident_lib.scripted import scripted_server
+from accident_lib.pipeline import vllm_server
+from accident_lib.pipeline.presets import plan
 
 
 def settings_of(preset):
@@ -36,11 +38,11 @@ def test_one_server_compares_focus_with_vlm_and_a_row_that_cannot_run_stops_noth
         with scripted_server(models=started[-1:]) as endpoint:
             yield {"ENDPOINT": endpoint}
 
-    monkeypatch.setattr(serving, "vllm_server", one_gpu)
+    monkeypatch.setattr(vllm_server, "vllm_server", one_gpu)
     for name, value in {"DATA": drawn, "LIMIT": 1, "OUT": tmp_path, "PRESET": "235b vlm focus"}.items():
         monkeypatch.setenv(name, str(value))
 
-    ablation()
+    run_target("ablation", [])
 
     assert sorted(started) == ["Qwen/Qwen3-VL-235B-A22B-Instruct", "Qwen/Qwen3-VL-32B-Instruct-FP8"]
     methods = pd.read_csv(tmp_path / "methods.csv", index_col="System")
@@ -55,10 +57,10 @@ def test_one_server_compares_focus_with_vlm_and_a_row_that_cannot_run_stops_noth
     assert row["Note"].endswith("PRESET=235b") and "LIMIT=1" in row["Note"] and row["Note"] in capsys.readouterr().out
 
     monkeypatch.setenv("PRESET", "vlm focus")
-    ablation()
+    run_target("ablation", [])
     assert len(started) == 2, "finished rows need no server"
     monkeypatch.setenv("PRESET", "512px_32b")
-    ablation()
+    run_target("ablation", [])
     assert started[2:] == ["Qwen/Qwen3-VL-32B-Instruct-FP8"] and (tmp_path / "512px_32b/submission.csv").exists()
     assert pd.read_csv(tmp_path / "methods.csv", index_col="System")["Measured"]["focus"] == focus["Measured"]
 
@@ -76,7 +78,7 @@ def test_a_sweep_is_measured_against_its_default(tmp_path):
         finished(tmp_path / job.name, job.preset, data, late=job.change.get("alpha", 0.35), **job.change)
         for job in jobs[:-1]
     ]
-    write_tables(jobs, {run.name: run for run in load_runs(folders)}, {"alpha_1": "No GPU."}, "data", tmp_path)
+    Tables(jobs, tmp_path, "data").write_sweeps({run.name: run for run in load_runs(folders)}, {"alpha_1": "No GPU."})
     table = pd.read_csv(tmp_path / "sweep_alpha.csv", index_col="System")
     assert list(table.index) == ["α = 0", "α = 0.35", "α = 0.7", "α = 1"]
     assert np.sign(table["Δ from vlm"]).fillna(0).tolist() == [1, 0, -1, 0]
@@ -85,7 +87,7 @@ def test_a_sweep_is_measured_against_its_default(tmp_path):
 
 
 def test_each_row_of_table_2_changes_only_what_it_names():
-    rows = [settings_of(row.preset) for row in TABLES["table2"].rows]
+    rows = [settings_of(row.preset) for row in published_tables()["table2"].rows]
     added = [{step for step, _ in after} - {step for step, _ in before} for before, after in zip(rows, rows[1:])]
     changed = [{key[1] for key in before if before[key] != after[key]} for before, after in zip(rows, rows[1:])]
     assert added[:5] == [{"22_stage3_point"}, set(), {"23_type_rule"}, {"21_stage2_time"}, set()]
@@ -101,10 +103,12 @@ def test_every_row_and_sweep_plans_and_rows_of_a_model_are_neighbours():
     assert {name for job in jobs for name in job.change} == set(SWEEPS)
 
 
-def test_an_override_reaches_the_rows_that_have_it_and_must_reach_one():
+def test_an_override_reaches_the_rows_that_have_it_and_one_that_reaches_none_is_named(capsys):
     jobs = jobs_named(["baseline", "vlm"])
     layers = layers_by_job(jobs, [{"alpha": 0.5, "limit": 3}])
     assert (layers["baseline"][0], layers["vlm"][0]) == ({"limit": 3}, {"alpha": 0.5, "limit": 3})
+    assert layers_by_job(jobs[:1], [{"model": "other"}])["baseline"][0] == {}
+    assert "`model` has no effect" in capsys.readouterr().out
     with pytest.raises(RunError, match="Did you mean 'alpha'"):
         layers_by_job(jobs, [{"alpa": 0.5}])
     with pytest.raises(RunError, match="Did you mean 'table2'"):

@@ -9,18 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accident_lib import TYPES, metrics
-from accident_lib.chain import dataset_of
+from accident_lib.analysis.compare import Comparison, best_constant, shared_clips
+from accident_lib.analysis.runs import find_labels, find_metadata, load_runs
 from accident_lib.clips import listed_clip, load_clip
-from accident_lib.comparison import Comparison, best_constant, shared_clips
+from accident_lib.dataset import dataset_of
 from accident_lib.errors import RunError
 from accident_lib.files import write_record, write_text
-from accident_lib.predictions import Answer
-from accident_lib.presets import plan
-from accident_lib.runs import find_labels, find_metadata, load_runs
-from accident_lib.stage import Stage, start_run
+from accident_lib.pipeline.presets import plan
+from accident_lib.pipeline.run_folder import write_plan
+from accident_lib.predictions import Answer, Problem
+from accident_lib.stage import SMOKE_TEST, Stage, start_run
 from accident_lib.tables import ANSWER_COLUMNS, join_key, read_answers
-
-WIRING = "Wiring check: this model's answers mean nothing."
 
 
 def labelled(folder, count=40):
@@ -44,10 +43,10 @@ def labelled(folder, count=40):
     return folder / "metadata-real.csv"
 
 
-def finished(out, preset, table, late=0.0, notes=(), fitted=(), answer=None, **overrides):
+def finished(out, preset, table, late=0.0, notes=(), smoke_test=False, fitted=(), answer=None, **overrides):
     """A run's folder, written by the stages' own code, whose answers are the truth but `late` seconds on."""
     steps = plan(preset, [{"data": str(table), **overrides}], out)
-    write_record(out / "run.json", {"preset": preset, "steps": [step.name for step in steps]})
+    write_plan(out, preset, steps)
     for step in steps:
         write_text(out / step.name / "parameters.yaml", yaml.safe_dump(step.parameters))
     dataset, truth = dataset_of(steps[0].parameters), read_answers(table)
@@ -60,6 +59,7 @@ def finished(out, preset, table, late=0.0, notes=(), fitted=(), answer=None, **o
     for step in steps[1:-1]:
         stage = Stage(step.parameters["source"], step.parameters["out"])
         stage.notes += notes
+        stage.smoke_test = smoke_test
         stage.calibrated_on.update(fitted)
         stage.save({path: each.but(time=each.time + late, **answer or {}) for path, each in right.items()})
     Stage(steps[-1].parameters["source"], steps[-1].parameters["out"]).save_submission(str(out / "submission.csv"))
@@ -70,17 +70,17 @@ def test_runs_stages_and_foreign_files_are_compared_without_videos(tmp_path):
     table = labelled(tmp_path / "data")
     fitted = [f"videos/{number}.mp4" for number in range(10)]
     ours = finished(tmp_path / "ours", "vlm", table, late=1.0, fitted=fitted)
-    wiring = finished(tmp_path / "small", "vlm", table, late=2.0, notes=[WIRING])
+    small = finished(tmp_path / "small", "vlm", table, late=2.0, smoke_test=True)
     theirs = tmp_path / "=their $best_.csv"
     pd.read_csv(table)[["path", *ANSWER_COLUMNS]].to_csv(theirs, index=False)
 
-    printed = make("analysis", RUNS=f"{ours} {wiring}/20_stage1_scan '{theirs}'", OUT=tmp_path / "out")
+    printed = make("analysis", RUNS=f"{ours} {small}/20_stage1_scan '{theirs}'", OUT=tmp_path / "out")
 
     scores = pd.read_csv(tmp_path / "out/scores.csv", index_col="Run")
-    names = ["ours (calibrated)", "20_stage1_scan (wiring check)", "'=their $best_"]
+    names = ["ours (calibrated)", "20_stage1_scan (smoke test)", "'=their $best_"]
     assert list(scores.index) == [*names, "hosts' guess", "best constant (fitted)"]
     assert scores["T"][names].tolist() == pytest.approx([np.exp(-0.5), np.exp(-2), 1])
-    assert "Scores on 30 clips" in printed and "10 clips are left out" in printed and WIRING in printed
+    assert "Scores on 30 clips" in printed and "10 clips are left out" in printed and SMOKE_TEST in printed
     differences = pd.read_csv(tmp_path / "out/differences.csv")
     assert differences["Verdict"][:3].tolist() == ["worse", "better", "better"]
     groups = pd.read_csv(tmp_path / "out/breakdowns.csv").query("Run == 'ours (calibrated)'").groupby("Factor")["Clips"]
@@ -91,7 +91,7 @@ def test_runs_stages_and_foreign_files_are_compared_without_videos(tmp_path):
 
 def test_without_labels_one_run_shows_its_stages_fallbacks_and_agreement(tmp_path):
     table = labelled(tmp_path / "data", 6)
-    run = finished(tmp_path / "run", "vlm", table, answer={"status": "no usable time"})
+    run = finished(tmp_path / "run", "vlm", table, answer={"problems": [Problem("fallback", "", "no usable time")]})
     pd.read_csv(table).drop(columns=ANSWER_COLUMNS).to_csv(table, index=False)
     write_record(tmp_path / "out/exhibits.json", {"files": ["scores.csv"]})
     write_text(tmp_path / "out/scores.csv", "from an earlier analysis")

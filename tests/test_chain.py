@@ -5,11 +5,12 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 from conftest import make
 from footage import clock, competition, worked_example
 
+from accident_lib.devtools.fake_server import scripted_server
 from accident_lib.predictions import COLUMNS, read_predictions, read_summary
-from accident_lib.scripted import scripted_server
 
 NAMES = [
     "a b.mp4",
@@ -35,11 +36,12 @@ def test_only_what_changed_runs_again(workspace, tmp_path):
         return make("submission", cwd=workspace, DATA=data, PARAMS=params)
 
     def edit(name, old, new):
+        assert old in (workspace / name).read_text()
         (workspace / name).write_text((workspace / name).read_text().replace(old, new, 1))
 
     assert ran(run()) == ["00_data", "23_type_rule"]
     assert "Nothing to do" in run()
-    edit("accident_lib/detector.py", "BATCH = 4", "BATCH = 2")  # which this chain does not use
+    edit("accident_lib/models/detector.py", "BATCH = 4", "BATCH = 2")  # which this chain does not use
     assert "Nothing to do" in run()
     edit("accident_lib/plots.py", "#777777", "#888888")
     assert ran(run()) == ["23_type_rule"]
@@ -100,14 +102,13 @@ def test_mistakes_stop_the_run_with_their_cause(tmp_path):
 
 
 def test_importing_the_library_loads_no_torch():
-    modules = "commands stage vlm server_backend detector embeddings plots"
+    modules = "cli.run stage vlm vlm.openai_backend models.detector models.embeddings plots"
     code = f"import sys, {', '.join(f'accident_lib.{name}' for name in modules.split())}; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
-def test_bench_measures_a_preset(tmp_path):
-    (tmp_path / "p.yaml").write_text("chain: [type_rule]")
-    make("bench", DATA=clock(tmp_path / "a.mp4", 1), PRESET="vlm", PARAMS=tmp_path / "p.yaml", OUT=tmp_path)
-    header, row = (line.split(",") for line in (tmp_path / "bench.csv").read_text().splitlines())
-    figures = dict(zip(header, row))
-    assert figures["clips"] == "301" and float(figures["all MB"]) > 50 and float(figures["decodes"]) != 0
+def test_bench_measures_a_preset(drawn, tmp_path):
+    make("bench", DATA=drawn / "real_videos/t-bone.mp4", PRESET="motion", OUT=tmp_path, most_points=20)
+    figures = pd.read_csv(tmp_path / "bench.csv").iloc[0]
+    assert figures["clips"] > 1 and figures["all MB"] > 50
+    assert figures["decodes"] > 0 and figures["predict / method"] > 0

@@ -5,15 +5,22 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import REPO, make
+from conftest import make
+from footage import run_cells
 
 from accident_lib import TYPES
 from accident_lib.clips import listed_clip
 from accident_lib.dataset import find_dataset
 from accident_lib.errors import RunError
 from accident_lib.metrics import score
-from accident_lib.predictions import Answer, check_submission, read_predictions, read_summary, write_predictions
-from accident_lib.presets import code_cells
+from accident_lib.predictions import (
+    ALL_PARTS,
+    Answer,
+    check_submission,
+    read_predictions,
+    read_summary,
+    write_predictions,
+)
 from accident_lib.stage import start_run
 from accident_lib.tables import ANSWER_COLUMNS, read_answers
 
@@ -80,13 +87,9 @@ class Bench:
         return str(file)
 
     def decide(self, *runs, calibrate="", plot=False, **parameters):
-        wiring = {"source": str(self.folder / "00_data"), "out": str(self.folder / "out"), "use_source": False}
-        first, *cells = code_cells(REPO / "notebooks/32_decide.ipynb")
-        names = {}
-        exec(first, names)
-        names |= wiring | {"runs": [self.file(run) for run in runs], "calibrate": self.file(calibrate)} | parameters
-        for cell in cells if plot else cells[:-2]:
-            exec(cell, names)
+        wiring = {"source": self.folder / "00_data", "out": self.folder / "out", "use_source": False}
+        given = {"runs": [self.file(run) for run in runs], "calibrate": self.file(calibrate)}
+        names = run_cells("decide", () if plot else ["show"], **wiring | given | parameters)
         file = self.folder / "out/predictions.csv"
         self.answers, self.notes = names["stage"].after, " ".join(read_summary(file)["notes"])
         table = read_answers(file)
@@ -210,7 +213,7 @@ def test_calibration_removes_a_bias_and_names_its_clips(bench, labels):
 
 def test_a_fallback_row_is_no_evidence(bench, labels):
     run, other = simulate(labels, 1.0, evidence="probabilities"), simulate(labels, 0.9, seed=2)
-    failed = {path: Answer(1.0, 0.5, 0.5, "rear-end", "11_motion: nothing moves") for path in labels.index[:100]}
+    failed = {path: Answer(1.0, 0.5, 0.5, "rear-end", guessed=ALL_PARTS) for path in labels.index[:100]}
     assert score(bench.decide(run | failed, other), labels[:100])["score"] > 0.8
 
 
@@ -254,7 +257,7 @@ def test_without_a_run_only_labels_can_improve_on_the_guess(bench, labels):
 def test_bad_input_is_named(bench, labels):
     with pytest.raises(RunError, match="labels none of the clips"):
         bench.decide(calibrate=labels.assign(path="other/" + labels["path"]))
-    with pytest.raises(RunError, match="assumed_reliability needs"):
+    with pytest.raises(RunError, match="assumed_reliability"):
         bench.decide(assumed_reliability={"time": 0.9})
 
 

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accident_lib import TYPES
-from accident_lib.calibration import most_likely
-from accident_lib.claims import candidates_of, gather, sincerity_of, type_row
 from accident_lib.clips import listed_clip
-from accident_lib.mixture import Mixture
-from accident_lib.posterior import join
+from accident_lib.decide.claims import candidates_of, gather, sincerity_of, type_row
+from accident_lib.decide.fit_labelled import most_likely
+from accident_lib.decide.mixture import Mixture
+from accident_lib.decide.posterior import join
+from accident_lib.decide.priors import flat_time_prior, flat_type_prior
 from accident_lib.predictions import Answer
-from accident_lib.priors import flat_time_prior, flat_type_prior
 
 SEEDS = st.integers(0, 2**32 - 1)
 SECOND = np.ones(1)

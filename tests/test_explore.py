@@ -5,21 +5,18 @@ from conftest import REPO
 from test_analysis import finished, labelled
 
 from accident_lib.errors import RunError
-from accident_lib.presets import code_cells
-from accident_lib.shots import Shots
+from accident_lib.pipeline.notebooks import run_cells
+from accident_lib.vlm.frames import FrameSpec
 
 
 def explorer(*runs):
     """The notebook's names after its last cell, so that a test can work its widgets."""
-    parameters, *cells = code_cells(REPO / "notebooks/explore.ipynb")
-    names = {}
-    exec("\n".join([parameters, f"runs = {list(map(str, runs))!r}", *cells]), names)
-    return names
+    return run_cells(REPO / "notebooks/explore.ipynb", {"runs": list(map(str, runs))})
 
 
 def test_the_pickers_and_the_slider_redraw_the_frame_and_the_models_words(drawn, tmp_path):
     table = drawn / "metadata-real.csv"
-    exchange = {"shots": Shots([0, 9], (320, 180)).record(), "prompt": "When?", "reply": "<b>now</b>", "usage": {}}
+    exchange = {"shots": FrameSpec([0, 9], (320, 180)).record(), "prompt": "When?", "reply": "<b>now</b>", "usage": {}}
     asked = finished(tmp_path / "asked", "vlm", table, answer={"type": "single", "trace": {"exchanges": [exchange]}})
     ui = explorer(asked, finished(tmp_path / "plain", "baseline", table, late=1.0))
     clips, slider, frame = ui["clip_picker"], ui["slider"], ui["frame"]

@@ -9,19 +9,20 @@ import pytest
 from conftest import make
 from hypothesis import given
 from hypothesis import strategies as st
-from test_analysis import WIRING, finished, labelled
+from test_analysis import finished, labelled
 
-from accident_lib.comparison import Estimate
-from accident_lib.exhibits import in_latex, to_csv, to_latex, to_markdown
-from accident_lib.results import TABLES, matched, measured, with_others
-from accident_lib.runs import load_runs
-from accident_lib.shots import Shots
+from accident_lib.analysis.compare import Estimate
+from accident_lib.analysis.export import in_latex, to_csv, to_latex, to_markdown
+from accident_lib.analysis.paper_tables import filled_in, matched, published_tables, with_others
+from accident_lib.analysis.runs import load_runs
+from accident_lib.vlm.frames import FrameSpec
 
+TABLES = published_tables()
 AWKWARD = "=1+1 \\input{x} 100% $a_b^c$ & | <b>[x](y)</b> #1 ~\n[next]"
 
 
 def table_of(name, *folders):
-    return measured(matched(TABLES[name], load_runs(folders)), "", "benchmark")[0].set_index("System")
+    return filled_in(matched(TABLES[name], load_runs(folders)), "", "benchmark")[0].set_index("System")
 
 
 def test_the_synthetic_labels_alone_give_the_papers_statistics(shared, workspace):
@@ -36,10 +37,10 @@ def test_the_synthetic_labels_alone_give_the_papers_statistics(shared, workspace
 
 def test_a_bare_make_figures_draws_everything_from_the_runs_that_exist(drawn, workspace):
     table, demo = drawn / "metadata-real.csv", workspace / "outputs/demo"
-    exchange = {"shots": Shots([0, 5], (320, 180)).record(), "prompt": "When?", "reply": "$\\oops$", "usage": {}}
+    exchange = {"shots": FrameSpec([0, 5], (320, 180)).record(), "prompt": "When?", "reply": "$\\oops$", "usage": {}}
     finished(demo / "baseline", "baseline", table)
     finished(demo / "motion", "motion", table, answer={"evidence": {"candidates": [{"time": 2.0, "probability": 0.9}]}})
-    finished(demo / "winner", "demo/winner", table, notes=[WIRING], answer={"trace": {"exchanges": [exchange]}})
+    finished(demo / "winner", "demo/winner", table, smoke_test=True, answer={"trace": {"exchanges": [exchange]}})
     (workspace / "docs").mkdir()
     (workspace / "docs/result.jpg").touch()
 
@@ -65,10 +66,10 @@ def test_one_winner_run_measures_all_of_table_1(tmp_path):
     assert table["Published"].iloc[-1] == "0.5669"
 
 
-def test_a_wiring_check_never_measures_a_row(tmp_path):
-    row = table_of("table1", finished(tmp_path / "run", "winner", labelled(tmp_path), notes=[WIRING])).iloc[-1]
+def test_a_smoke_test_never_measures_a_row(tmp_path):
+    row = table_of("table1", finished(tmp_path / "run", "winner", labelled(tmp_path), smoke_test=True)).iloc[-1]
     assert row["Measured"] == "not run"
-    assert row["Note"] == "Only a wiring check was run. Run: make ablation DATA=<dataset> PRESET=winner"
+    assert row["Note"] == "Only a smoke test was run. Run: make ablation DATA=<dataset> PRESET=winner"
 
 
 def test_a_changed_or_calibrated_run_says_so_and_other_clips_do_not_mix_in(tmp_path):
@@ -83,7 +84,7 @@ def test_a_changed_or_calibrated_run_says_so_and_other_clips_do_not_mix_in(tmp_p
 def test_someone_elses_file_joins_the_methods(tmp_path):
     data = labelled(tmp_path)
     runs = load_runs([finished(tmp_path / "a", "vlm", data, late=1.0), data])
-    theirs = measured(with_others(matched(TABLES["methods"], runs), runs), "", "benchmark")[0].iloc[-1]
+    theirs = filled_in(with_others(matched(TABLES["methods"], runs), runs), "", "benchmark")[0].iloc[-1]
     assert theirs["System"] == "metadata-real" and theirs["Δ from vlm"].value == pytest.approx(1 - 0.8222, abs=1e-4)
 
 

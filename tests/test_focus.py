@@ -9,13 +9,13 @@ from footage import SERVED, clock, images_of, parts_of, recording, run_cells, ru
 
 from accident_lib import TYPES, vlm
 from accident_lib.clips import Clip
+from accident_lib.devtools.fake_server import asked_for, default_reply, scripted_server
 from accident_lib.predictions import Answer, read_predictions, read_summary, write_predictions
-from accident_lib.scripted import asked_for, middling, scripted_server
-from accident_lib.shots import Shots, visual_tokens
 from accident_lib.stage import read_clips
 from accident_lib.tables import BOX_COLUMNS, read_answers
 from accident_lib.video import fit, write_video
-from accident_lib.zoom import holds
+from accident_lib.vlm.focus import holds
+from accident_lib.vlm.frames import FrameSpec, visual_tokens
 
 
 def marked_clip(file, size, seconds, fps, time, point):
@@ -107,8 +107,14 @@ def test_the_pixels_lead_back_to_the_true_time_and_point(name, focus, tmp_path):
     answer, bodies = focus(marked_clip(tmp_path / "a.mp4", size, seconds, fps, time, point), candidates)
     assert answer.time == pytest.approx(time, abs=1 / fps + 1e-6)
     assert np.hypot(answer.x - point[0], answer.y - point[1]) < 0.01
-    assert answer.type == "sideswipe" and "focus" not in answer.status
+    assert answer.type == "sideswipe" and answer.status == "ok" and not answer.is_guess
     assert len(bodies) <= 12 and tokens_in(bodies) <= 12000
+
+
+def test_b9_a_crash_that_motion_missed_is_no_longer_reported_as_none(focus, tmp_path):
+    answer, _ = focus(marked_clip(tmp_path / "a.mp4", (640, 360), 6, 10, 3.0, (0.3, 0.6)))
+    assert read_predictions(tmp_path / "motion/predictions.csv")["a.mp4"].evidence["confidence"] == 0
+    assert answer.time == 3.0 and answer.status == "ok" and answer.evidence["confidence"] > 0.5
 
 
 def test_it_stops_early_when_a_lead_is_certain(focus, tmp_path):
@@ -120,17 +126,19 @@ def test_it_stops_early_when_a_lead_is_certain(focus, tmp_path):
 @pytest.mark.parametrize(("budget", "requests"), [(2000, 12), (5000, 12), (12000, 5)])
 def test_the_budget_holds_whatever_the_model_says(budget, requests, focus, tmp_path):
     file = marked_clip(tmp_path / "a.mp4", (1280, 720), 20, 10, 1.0, (0.5, 0.2))
-    for name, script in {"yes": middling, "no": lambda body: middling(body).replace("yes", "no")}.items():
+    for name, script in {"yes": default_reply, "no": lambda body: default_reply(body).replace("yes", "no")}.items():
         _, bodies = focus(file, WRONG, script, token_budget=budget, max_requests=requests, model=name)
         assert 2 <= len(bodies) <= requests and tokens_in(bodies) <= budget
 
 
 def test_log_probabilities_become_the_verdict(focus, tmp_path):
     def hesitant(body):
-        before, _, after = middling(body).partition("yes")
+        before, _, after = default_reply(body).partition("yes")
         others = [{"token": "yes", "logprob": np.log(0.35)}, {"token": "no", "logprob": np.log(0.15)}]
         tokens = [{"token": before, "logprob": 0}, others[0] | {"top_logprobs": others}, {"token": after, "logprob": 0}]
-        return 200, json.dumps({"choices": [{"message": {"content": middling(body)}, "logprobs": {"content": tokens}}]})
+        return 200, json.dumps(
+            {"choices": [{"message": {"content": default_reply(body)}, "logprobs": {"content": tokens}}]}
+        )
 
     answer, _ = focus(marked_clip(tmp_path / "a.mp4", (640, 360), 10, 10, 1.0, (0.5, 0.2)), WRONG, hesitant)
     assert answer.evidence["candidates"][0]["verdict"] == pytest.approx(0.7)
@@ -149,13 +157,13 @@ def test_on_real_clips_a_sequence_holds_the_collision_and_enlarges_it(shared, tm
     for clip in read_clips(tmp_path / "focus/predictions.csv"):
         truth = labels.loc[clip.path]
         for exchange in answers[clip.path].trace["exchanges"][1:]:
-            shots = Shots.from_record(exchange["shots"])
-            start, end = clip.times[[shots.indices[0], shots.indices[-1]]]
-            if start <= truth.accident_time <= end and holds(shots.box, (truth.center_x, truth.center_y)):
-                crop, box = np.reshape(shots.box, (2, 2)), truth[BOX_COLUMNS].to_numpy(float).reshape(2, 2)
+            frames = FrameSpec.from_record(exchange["shots"])
+            start, end = clip.times[[frames.indices[0], frames.indices[-1]]]
+            if start <= truth.accident_time <= end and holds(frames.box, (truth.center_x, truth.center_y)):
+                crop, box = np.reshape(frames.box, (2, 2)), truth[BOX_COLUMNS].to_numpy(float).reshape(2, 2)
                 shown = np.prod(np.minimum(crop[1], box[1]) - np.maximum(crop[0], box[0])) / np.prod(crop[1] - crop[0])
                 in_stage_1 = np.prod(box[1] - box[0]) * visual_tokens(fit(clip.size, 960))
-                gains.setdefault(clip.path, shown * visual_tokens(shots.size) / in_stage_1)
+                gains.setdefault(clip.path, shown * visual_tokens(frames.size) / in_stage_1)
     narrow = {path: round(float(gain), 1) for path, gain in gains.items() if labels.x2[path] - labels.x1[path] < 0.15}
     print(f"held in {len(gains)} of {len(labels)} clips; tokens on a narrow collision, over Stage 1's: {narrow}")
     assert len(gains) >= 0.92 * len(labels) and min(narrow.values()) >= 3
@@ -166,13 +174,13 @@ def test_tokens_over_the_whole_benchmark(shared, tmp_path, monkeypatch):
     run_stages(clock(tmp_path / "a.mp4"), tmp_path, [])
     denials = [0]
 
-    def generate(interview, shots, prompt, schema):
+    def generate(session, frames, prompt, schema):
         denials[0] -= "collision" in schema["properties"]
-        text = middling({"response_format": {"json_schema": {"schema": schema}}})
+        text = default_reply({"response_format": {"json_schema": {"schema": schema}}})
         return {"text": text.replace("yes", "no") if denials[0] >= 0 else text, "tokens": [], "usage": {}}
 
-    monkeypatch.setattr(vlm.Interview, "_generate", generate)
-    monkeypatch.setattr(vlm, "store", lambda _: SimpleNamespace(get=lambda _: None, put=lambda _, reply: reply))
+    monkeypatch.setattr(vlm.Session, "_generate", generate)
+    monkeypatch.setattr(vlm.session, "store", lambda _: SimpleNamespace(get=lambda _: None, put=lambda _, reply: reply))
     stages = {"stage1_scan": "stage1", "stage2_time": "stage2", "stage3_point": "stage3", "focus": "focus"}
     *winner, ours = (
         run_cells(stage, source=tmp_path / "data", out=tmp_path / stage, **SERVED)[name]

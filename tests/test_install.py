@@ -33,6 +33,9 @@ def test_an_installed_package_writes_a_submission(kind, workspace, drawn, tmp_pa
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", package)
     (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    script = f"import accident_lib\nprint(accident_lib.predict({str(drawn / 'real_videos/t-bone.mp4')!r}))"
+    (tmp_path / "script.py").write_text(script)
+    assert "t-bone.mp4: t-bone collision at 3." in run(python, "script.py", cwd=tmp_path)
     folder = tmp_path / "my work"
     run(python.with_name("accident"), "init", folder, cwd=tmp_path)
     assert run(python, "-c", "import accident_lib; print(accident_lib.__file__)", cwd=folder).startswith(str(tmp_path))
@@ -40,7 +43,7 @@ def test_an_installed_package_writes_a_submission(kind, workspace, drawn, tmp_pa
     assert len(read_predictions(folder / "outputs/motion/submission.csv")) == 1 and not (folder / ".venv").exists()
 
     (folder / "Makefile").write_text("mine")
-    assert subprocess.run([python.with_name("accident"), "init", folder]).returncode
+    assert "Kept, as you have edited them: Makefile" in run(python.with_name("accident"), "init", folder)
     assert (folder / "Makefile").read_text() == "mine"
 
 

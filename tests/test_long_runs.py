@@ -13,10 +13,10 @@ from pathlib import Path
 import psutil
 import pytest
 from conftest import REPO, make, make_command
-from footage import competition, images_of, recording, run_stages, worked_example
+from footage import competition, recording, run_stages, worked_example
 
+from accident_lib.devtools.fake_server import scripted_server
 from accident_lib.files import write_text
-from accident_lib.scripted import scripted_server
 
 
 def survivors(processes):
@@ -79,8 +79,12 @@ def test_two_runs_share_a_cache(tmp_path):
             subprocess.Popen(make_command("submission", OUT=tmp_path / name, **variables), cwd=REPO) for name in "ab"
         ]
         assert [run.wait() for run in runs] == [0, 0]
+        asked = len(bodies)
+        make("submission", OUT=tmp_path / "c", **variables)
+        assert len(bodies) == asked
+        make("submission", OUT=tmp_path / "d", CACHE=tmp_path / "another", **variables)
+        assert len(bodies) == asked + 6
     assert (tmp_path / "a/submission.csv").read_text() == (tmp_path / "b/submission.csv").read_text()
-    assert len({len(images_of(body)) for body in bodies}) > 1
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
@@ -95,10 +99,10 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
 
 STAND_IN = """#!{python}
 import os, sys, threading
-from accident_lib.scripted import middling, scripted_server
+from accident_lib.devtools.fake_server import default_reply, scripted_server
 with open({log!r}, "a") as log:
     print(os.getpid(), sys.argv[2], file=log)
-script = (lambda body: "no idea") if "235B" in sys.argv[2] else middling
+script = (lambda body: "no idea") if "235B" in sys.argv[2] else default_reply
 with scripted_server(script, [sys.argv[2]], os.environ["VLLM_API_KEY"], int(sys.argv[sys.argv.index("--port") + 1])):
     threading.Event().wait()
 """

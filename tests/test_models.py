@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 
 from accident_lib import TYPES
 from accident_lib.errors import RunError
-from accident_lib.lifetime import tethered
-from accident_lib.serving import free_port, healthy
-from accident_lib.shots import visual_tokens
+from accident_lib.pipeline.vllm_server import free_port, healthy
+from accident_lib.runtime.processes import dies_with_parent
+from accident_lib.vlm.frames import visual_tokens
 
 STAGES = ["stage1_scan", "stage2_time", "stage3_point", "type_rule"]
 QWEN_PIXELS = {"patch_size": 16, "merge_size": 2, "size": {"shortest_edge": 65536, "longest_edge": 16777216}}
@@ -91,7 +91,7 @@ def test_the_chain_runs_against_transformers_serve(tmp_path, monkeypatch):
         "--port",
         str(port),
     ]
-    server = subprocess.Popen(tethered(command), env=os.environ | {"HF_HUB_OFFLINE": "1"})
+    server = subprocess.Popen(dies_with_parent(command), env=os.environ | {"HF_HUB_OFFLINE": "1"})
     try:
         while not healthy(port):
             assert server.poll() is None

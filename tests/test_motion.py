@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from footage import run_stages
 
-from accident_lib import TYPES, copies
+from accident_lib import TYPES
 from accident_lib.errors import RunError
 from accident_lib.metrics import score
 from accident_lib.predictions import to_table
-from accident_lib.scenes import Scene
+from accident_lib.synthetic import augment
+from accident_lib.synthetic.scenes import Scene
 from accident_lib.tables import read_answers
 from accident_lib.video import resize, scan
 
@@ -25,7 +26,12 @@ SCENES = {
     "brief": replace(CRASH, impact=0.6, duration=1.3),
     "distant": Scene("rear-end", seed=5, highway=True, distance=100),
 }
-NUISANCES = {"shaken": copies.shaken, "flickering": copies.flickering, "rainy": copies.rainy, "clocked": copies.clocked}
+NUISANCES = {
+    "shaken": augment.shaken,
+    "flickering": augment.flickering,
+    "rainy": augment.rainy,
+    "clocked": augment.clocked,
+}
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +39,7 @@ def answers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("motion")
 
     def save(name, images, fps=15):
-        copies.save_copy(folder / f"clips/{name}.mp4", images, fps)
+        augment.save_copy(folder / f"clips/{name}.mp4", images, fps)
 
     for name, scene in SCENES.items():
         scene.write(folder / f"clips/{name}.mp4")
@@ -42,17 +48,17 @@ def answers(tmp_path_factory):
         save(name, change(crash))
         save(f"quiet_{name}", change(quiet))
     save("quiet", quiet)
-    save("quiet_cut", chain(quiet[:40], copies.mirrored(quiet[40:])))
-    save("repeated", copies.replayed(plain, 50), 50)
-    save("mirrored", copies.mirrored(crash))
-    save("late", copies.replayed(plain, 15, start=-57.6))  # the impact falls where two stretches meet
+    save("quiet_cut", chain(quiet[:40], augment.mirrored(quiet[40:])))
+    save("repeated", augment.replayed(plain, 50), 50)
+    save("mirrored", augment.mirrored(crash))
+    save("late", augment.replayed(plain, 15, start=-57.6))  # the impact falls where two chunks meet
     save("4k", (resize(image, (3840, 2160)) for image in islice(crash, 21, 54, 3)), 5)
     save("still", crash[:1] * 20)
     save("two_frames", crash[:2], 50)
     save("speck", (resize(image, (16, 8)) for image in crash))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CACHE", str(folder / "cache"))
-        found = run_stages(folder / "clips", folder / "out", ["motion"], example="still.mp4")
+        found = run_stages(folder / "clips", folder / "out", ["motion"], skipped=(), example="still.mp4")
     return {path.removesuffix(".mp4"): answer for path, answer in found.items()}
 
 
@@ -110,7 +116,16 @@ def test_the_demo_scores_well(drawn, tmp_path):
     assert min(scores["T"], scores["S"]) > 0.8 and scores["C"] >= 0.4
 
 
-@pytest.mark.parametrize("bad", [{"powers": {"jolt": 1.0}}, {"most_candidates": 0}, {"reach": -1.0}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"powers": {"jolt": 1.0}},
+        {"most_candidates": 0},
+        {"reach": -1.0},
+        {"delay": -3},
+        {"type_angles": {"tbone": [85, 26]}},
+    ],
+)
 def test_bad_parameters_are_refused(drawn, tmp_path, bad):
     with pytest.raises(RunError, match=next(iter(bad))):
         run_stages(drawn, tmp_path, ["motion"], **bad)

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accident_lib import bodies, copies, cues
-from accident_lib.bodies import Tracks, kinship, phase, stretches
-from accident_lib.collisions import FORESHORTENING, box_around, meeting_angles
-from accident_lib.evidence import Sites
-from accident_lib.motion_frames import TICK, distinct_frames, working_size
-from accident_lib.tracks import POINT, track_points
+from accident_lib.motion import cues
+from accident_lib.motion.candidates import FORESHORTENING, box_around, meeting_angles
+from accident_lib.motion.frames import TICK, distinct_frames, working_size
+from accident_lib.motion.sites import Sites
+from accident_lib.motion.tracker import POINT, track_points
+from accident_lib.motion.tracks import Tracks, affinity, chunks, embedding
+from accident_lib.synthetic import augment
 from accident_lib.video import scan
 
 SIZE = (640, 360)
@@ -34,16 +35,16 @@ def passing_block(fps, speed=100):
 
 
 def tracked(file, images, fps):
-    copies.save_copy(file, images, fps)
+    augment.save_copy(file, images, fps)
     video = scan(str(file))
-    return next(stretches(track_points(video, 300), working_size(video)))
+    return next(chunks(track_points(video, 300), working_size(video)))
 
 
-@pytest.mark.parametrize("change", [iter, copies.shaken, copies.flickering, copies.clocked, copies.noisy])
+@pytest.mark.parametrize("change", [iter, augment.shaken, augment.flickering, augment.clocked, augment.noisy])
 @pytest.mark.parametrize("fps", [5, 25])
 def test_points_follow_what_moves_and_nothing_else(tmp_path, fps, change):
     tracks = tracked(tmp_path / "clip.mp4", change(passing_block(fps)), fps)
-    solid = tracks.solid > 0.5
+    solid = tracks.on_vehicle > 0.5
     middle = 86 + 100 * TICK * tracks.tick[solid] + 174j
     assert len(np.unique(tracks.tick[solid])) >= 24
     assert np.quantile(abs(tracks.place[solid] - middle), 0.97) < 55
@@ -51,8 +52,8 @@ def test_points_follow_what_moves_and_nothing_else(tmp_path, fps, change):
 
 
 def test_repeated_frames_are_dropped_and_their_times_evened_out(tmp_path):
-    copies.save_copy(tmp_path / "25.mp4", passing_block(25), 25)
-    copies.save_copy(tmp_path / "30.mp4", copies.replayed(scan(str(tmp_path / "25.mp4")), 30), 30)
+    augment.save_copy(tmp_path / "25.mp4", passing_block(25), 25)
+    augment.save_copy(tmp_path / "30.mp4", augment.replayed(scan(str(tmp_path / "25.mp4")), 30), 30)
     times = [time for time, _ in distinct_frames(scan(str(tmp_path / "30.mp4")))]
     assert len(times) == 75
     assert np.diff(times)[20:] == pytest.approx(0.04, abs=0.012)  # the file's own gaps are 0.033 and 0.067
@@ -143,9 +144,9 @@ def test_peaks_come_best_first_and_share_out_the_evidence():
 
 @given(st.lists(st.tuples(st.complex_numbers(max_magnitude=600), velocities), min_size=1, max_size=8))
 def test_kinship_is_one_minus_the_squared_distance(points):
-    phases = phase(*np.array(points).T)
-    plain = np.maximum(1 - ((phases[:, None] - phases) ** 2).sum(2), 0)
-    assert kinship(phases, phases) == pytest.approx(plain, abs=1e-3)
+    embeddings = embedding(*np.array(points).T)
+    plain = np.maximum(1 - ((embeddings[:, None] - embeddings) ** 2).sum(2), 0)
+    assert affinity(embeddings, embeddings) == pytest.approx(plain, abs=1e-3)
 
 
 @given(st.integers(0, 2500))
@@ -154,8 +155,8 @@ def test_stretches_own_each_tick_once_and_stay_short(count):
         return np.array([(tick, 0, 0, 0, 0, 0)], POINT)
 
     owned = []
-    for tracks in stretches(map(point, range(count)), SIZE):
-        assert tracks.ticks <= bodies.BLOCK + 2 * bodies.MARGIN
+    for tracks in chunks(map(point, range(count)), SIZE):
+        assert tracks.ticks <= tracks.BLOCK + 2 * tracks.MARGIN
         assert (tracks.points["track"] == tracks.start + tracks.tick).all()
         owned += tracks.points["track"][tracks.own].tolist()
     assert owned == list(range(count))

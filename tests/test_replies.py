@@ -1,12 +1,13 @@
 import json
 import math
+import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from accident_lib import TYPES
-from accident_lib.replies import choice_probabilities, read_box, read_point, read_time, read_type, read_yes
+from accident_lib.vlm.replies import choice_probabilities, read_box, read_point, read_time, read_type, read_yes
 
 
 @pytest.mark.parametrize(
@@ -57,14 +58,18 @@ def test_any_valid_reply_reads_back(time, x, y, kind, indent, fenced):
     assert (read_time(text, 30), read_point(text), read_type(text)) == (time, (x / 1000, y / 1000), kind)
 
 
-@given(
-    st.lists(st.sampled_from(['"accident_time":', '"point":', "bbox_2d=", "type:", *"[]{},\"' -.e:10", "999", "```"]))
-)
+PIECES = ['"accident_time":', '"point":', "bbox_2d=", '"type":', '"single"', "t-bon", "999", "```", *"[]{},\"' -.e:10"]
+
+
+@given(st.lists(st.sampled_from(PIECES)))
+@example(['"type":', '"single"'])
+@example(['"type":', "t-bon"])
 def test_junk_gives_nothing_or_a_value_in_range(pieces):
     text = "".join(pieces)
     assert 0 <= (read_time(text, 30) or 0) <= 30
     assert all(0 <= value <= 1 for value in (*(read_point(text) or ()), *(read_box(text) or ())))
-    assert read_type(text) is None
+    spelled = [name for name in TYPES if name.replace("-", "") in re.sub("[^a-z]", "", text)]
+    assert read_type(text) in (None, *spelled)
 
 
 def token(text, **others):

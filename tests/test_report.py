@@ -3,12 +3,12 @@ import shutil
 import pandas as pd
 import pytest
 from conftest import make
-from test_analysis import WIRING, finished, labelled
+from test_analysis import finished, labelled
 
+from accident_lib.analysis.report import write_report
 from accident_lib.clips import load_clip
-from accident_lib.shots import Shots
-from accident_lib.studies import write_report
 from accident_lib.tables import ANSWER_COLUMNS
+from accident_lib.vlm.frames import FrameSpec
 
 MARKUP = "</script><img src=x onerror=alert(1)> {{ 1 }} &amp;"
 
@@ -38,14 +38,16 @@ def names(page):
 
 
 def test_a_card_loops_the_answers_moment_and_the_true_one(page, drawn, tmp_path):
-    exchange = {"shots": Shots([0], (64, 36)).record(), "prompt": "", "reply": MARKUP, "usage": {}}
+    exchange = {"shots": FrameSpec([0], (64, 36)).record(), "prompt": "", "reply": MARKUP, "usage": {}}
     answer = {"status": MARKUP, "trace": {"exchanges": [exchange]}}
-    run = finished(tmp_path / "<b>run", "vlm", drawn / "metadata-real.csv", 2.5, [WIRING, MARKUP], answer=answer)
-    write_report(run)
+    run = finished(
+        tmp_path / "<b>run", "vlm", drawn / "metadata-real.csv", 2.5, [MARKUP], smoke_test=True, answer=answer
+    )
+    make("report", RUNS=run)
     page.goto((run / "report.html").as_uri())
     page.fill("#search", "head-on")
 
-    assert page.inner_text("h1") == "<b>run (wiring check)" and names(page) == ["real_videos/head-on.mp4"]
+    assert page.inner_text("h1") == "<b>run (smoke test)" and names(page) == ["real_videos/head-on.mp4"]
     assert page.locator("tbody th").all_inner_texts()[-2:] == ["23_type_rule", "truth"]
     page.wait_for_function("document.querySelector('video').currentTime > 0")
     assert page.evaluate("document.querySelector('video').loop")
@@ -102,3 +104,15 @@ def test_someone_elses_file_needs_no_labels_and_takes_its_videos_from_data(page,
 
     assert "No scores" in page.inner_text("header") and "Worst first" not in page.inner_text("#sort")
     assert page.locator("video").count() == 1 and page.locator(".caption", has_text="unreadable").count() == 1
+
+
+def test_after_the_videos_move_the_excerpts_stay_and_the_loss_of_the_labels_is_said(drawn, tmp_path):
+    data = shutil.copytree(drawn, tmp_path / "data")
+    run = finished(tmp_path / "run", "vlm", data / "metadata-real.csv", limit=2)
+    write_report(run)
+    excerpts = sorted((run / "report_files").iterdir())
+    data.rename(tmp_path / "moved")
+    printed = make("report", RUNS=run)
+    assert "2 videos have moved" in printed and "nor any labels" in printed
+    assert sorted(run.glob("report_files/*")) == excerpts and excerpts[0].name in (run / "report.html").read_text()
+    assert "moved" not in make("report", RUNS=run, DATA=tmp_path / "moved")

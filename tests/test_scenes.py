@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from accident_lib import TYPES
 from accident_lib.dataset import find_dataset
 from accident_lib.errors import RunError
-from accident_lib.scene_traffic import crashing_cars, touch
-from accident_lib.scenes import Scene, draw_demo
+from accident_lib.synthetic.scenes import Scene, draw_demo
+from accident_lib.synthetic.traffic import crashing_cars, touch
 from accident_lib.tables import read_answers
 from accident_lib.video import scan
 

@@ -10,10 +10,10 @@ from footage import clock, recording
 from accident_lib import vlm
 from accident_lib.cache import Store
 from accident_lib.clips import Clip, load_clip
+from accident_lib.devtools.fake_server import scripted_server
 from accident_lib.errors import ClipError, NoServerError, RunError
-from accident_lib.scripted import scripted_server
-from accident_lib.serving import free_port
-from accident_lib.shots import Shots
+from accident_lib.pipeline.vllm_server import free_port
+from accident_lib.vlm.frames import FrameSpec
 from accident_lib.workers import for_each
 
 SCHEMA = vlm.fields(accident_time=vlm.number(0, 1))
@@ -38,7 +38,9 @@ def serve(monkeypatch):
 
 
 def ask(clip, name="m", prompt="When?", frame=0):
-    return vlm.Interview(vlm.Model(name, "server", 1000, 16, True), clip).ask(Shots([frame], clip.size), prompt, SCHEMA)
+    return vlm.Session(vlm.Model(name, "server", 1000, 16, True), clip).ask(
+        FrameSpec([frame], clip.size), prompt, SCHEMA
+    )
 
 
 def test_a_request_is_greedy_constrained_and_ends_with_the_question(clip, serve):
@@ -148,6 +150,12 @@ def test_a_reply_cache_of_format_1_still_answers(tmp_path):
         )
         database.execute("INSERT INTO entries VALUES (?, ?)", row)
     assert ask(Clip("", 192, 108, 1.0, np.zeros(1), digest="abc")).text == "stored"
+
+
+def test_a_damaged_cache_is_not_blamed_on_a_full_disk(tmp_path):
+    (tmp_path / "store.sqlite").write_text("not a database" * 100)
+    with pytest.raises(RunError, match="The file is damaged"):
+        Store(tmp_path / "store.sqlite")
 
 
 def test_a_later_format_and_a_full_cache_are_explained(tmp_path):

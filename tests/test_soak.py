@@ -9,8 +9,8 @@ import time
 import pytest
 from conftest import REPO, make, make_command
 
-from accident_lib.benchmark import copies, timed
-from accident_lib.scripted import scripted_server
+from accident_lib.devtools.fake_server import scripted_server
+from accident_lib.devtools.speed import copies, timed
 from accident_lib.video import scan, write_video
 
 pytestmark = pytest.mark.soak

@@ -171,8 +171,10 @@ def test_clips_past_the_limits_are_refused_under_a_cap_on_memory_and_time(tmp_pa
         assert cause in subprocess.run(command, preexec_fn=cap, env=one_thread, capture_output=True, text=True).stderr
 
 
-def test_a_replaced_file_is_another_clip_even_with_the_same_time_stamp(tmp_path):
+def test_a_replaced_file_is_another_clip_even_with_the_same_size_and_time_stamp(tmp_path):
     file, other = clock(tmp_path / "a.mp4", 2), clock(tmp_path / "b.mp4", 3)
+    file.write_bytes(file.read_bytes().ljust(other.stat().st_size, b"\0"))
+    assert file.stat().st_size == other.stat().st_size
     first, stat = load_clip(file), file.stat()
     shutil.copyfile(other, file)
     os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))

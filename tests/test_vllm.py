@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from footage import SERVED, clock, recording, run_stages
 
-from accident_lib.presets import plan, preset_files
-from accident_lib.scripted import middling, scripted_server
-from accident_lib.serving import install_vllm, serve_arguments, served
+from accident_lib.devtools.fake_server import default_reply, scripted_server
+from accident_lib.pipeline.presets import plan, preset_files
+from accident_lib.pipeline.vllm_server import install_vllm, serve_arguments
 
 CHECK = """
 import json, sys, pydantic, xgrammar
@@ -47,10 +47,12 @@ for command in commands:
 @pytest.mark.vllm
 def test_vllm_accepts_every_field_and_argument(tmp_path, monkeypatch):
     bodies, stages = [], ["stage1_scan", "stage2_time", "stage3_point", "focus"]
-    with scripted_server(recording(middling, bodies)) as endpoint:
+    with scripted_server(recording(default_reply, bodies)) as endpoint:
         monkeypatch.setenv("ENDPOINT", endpoint)
         run_stages(clock(tmp_path / "a.mp4", 4, 25), tmp_path, stages, **SERVED)
-    steps = [step for name in preset_files() if "models/" not in name for step in served(plan(name, [], Path()))]
+    steps = [
+        step for name in preset_files() if "models/" not in name for step in plan(name, [], Path()) if step.is_served
+    ]
     commands = [
         serve_arguments(step.parameters["model"], step.parameters["context_tokens"], 8123, step.serve) for step in steps
     ]

@@ -18,11 +18,11 @@ from footage import (
 )
 from torchvision.models.detection import retinanet_resnet50_fpn_v2
 
-from accident_lib import detector
+from accident_lib.devtools.fake_server import asked_for, scripted_server
 from accident_lib.errors import RunError
+from accident_lib.models import detector
 from accident_lib.pictures import labelled
-from accident_lib.scripted import asked_for, scripted_server
-from accident_lib.shots import visual_tokens
+from accident_lib.vlm.frames import visual_tokens
 
 STAGES = ["stage1_scan", "stage2_time", "stage3_point", "type_rule"]
 
@@ -79,12 +79,17 @@ def sighting(at, otherwise):
     return answer
 
 
-@pytest.mark.parametrize(("seconds", "at"), [(50, 44), (100, 50), (300, 140)])
+@pytest.mark.parametrize(("seconds", "at"), [(50, 5), (50, 44), (100, 5), (100, 50), (300, 140)])
 @pytest.mark.parametrize("otherwise", [lambda span: span["minimum"] + 1, lambda _: -1])
 def test_a_crash_anywhere_in_a_long_clip_is_found(run, tmp_path, seconds, at, otherwise):
     answers, bodies = run(clock(tmp_path / "a.mp4", seconds, 4), STAGES[:1], sighting(at, otherwise))
     assert (answers[0].time, answers[0].status) == (at, "ok")
     assert {number_in(image) for body in bodies for image in images_of(body)} == set(range(seconds * 4))
+
+
+def test_of_two_passes_a_time_that_only_the_second_could_see_wins_as_in_the_paper(run, tmp_path):
+    answers, _ = run(clock(tmp_path / "a.mp4", 50, 4), STAGES[:1], sighting(5, lambda _: 36))
+    assert answers[0].time == 36
 
 
 def test_a_request_is_refitted_to_the_context_and_says_so(run, tmp_path):

@@ -1,5 +1,3 @@
 # The winner's three stages and type rule, on one model.
 extends: models/qwen
 chain: [stage1_scan, stage2_time, stage3_point, type_rule]
-detector: retinanet  # for a chain that adds bbox_snap
-detector_side: 1333

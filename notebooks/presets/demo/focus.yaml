@@ -1,3 +1,4 @@
-# `focus` on the notebook's small model. It proves the wiring, not the accuracy.
+# A smoke test of `focus`, on the notebook's small model.
+smoke_test: true
 chain: [motion, focus, decide]
 max_requests: 5

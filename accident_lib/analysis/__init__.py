@@ -1,0 +1,1 @@
+"""Finished runs, read back: comparisons, the papers' tables and figures, and the clip report."""

@@ -1,0 +1,88 @@
+"""The Make targets that run a chain, score it or remove it."""
+
+import threading
+from pathlib import Path
+
+from accident_lib import settings
+from accident_lib.cli.invocation import Invocation
+from accident_lib.errors import RunError, unknown
+from accident_lib.files import RUN, SCORE, SERVER_LOG, write_record
+from accident_lib.pipeline.chain import run_chain
+from accident_lib.pipeline.overrides import Overrides
+from accident_lib.pipeline.presets import plan, preset_files
+from accident_lib.pipeline.run_folder import is_run, remove_run
+from accident_lib.pipeline.summary import score_file, score_line, summarise
+from accident_lib.pipeline.vllm_server import vllm_server
+from accident_lib.predictions import read_summary, table_in
+from accident_lib.tables import read_answers
+
+
+def run_preset(given: Invocation, preset: str, layers: list[Overrides], out: Path) -> None:
+    # Read first: a fault in either should show now, not after the run.
+    labels = read_answers(settings.resolve(given.text("LABELS"))) if given.text("LABELS") else None
+    metric = given.metric
+    print(summarise(run_chain(preset, layers, out, given.executor), out, labels, metric))
+
+
+def submission(given: Invocation) -> None:
+    preset = given.text("PRESET", "motion")
+    run_preset(given, preset, given.overrides_with_data(), given.out(preset))
+
+
+def demo(given: Invocation) -> None:
+    """A preset that needs a large model runs in its form in presets/demo, as a smoke test."""
+    from accident_lib.analysis.report import write_report
+    from accident_lib.synthetic.scenes import draw_demo
+
+    presets = {"motion": "motion"} | {name[5:]: name for name in preset_files() if name.startswith("demo/")}
+    names = [name.removeprefix("demo/") for name in given.text("PRESET", "motion").split()]
+    for name in names:
+        if name not in presets:
+            raise unknown("demo", name, presets)
+    out = given.out("demo")
+    if not (out / "clips/metadata-real.csv").exists():
+        print(f"Drawing five labelled clips into {out / 'clips'}", flush=True)
+        draw_demo(out / "clips")
+    for name in names:
+        run_preset(given, presets[name], [*given.chain_overrides(), {"data": str(out / "clips")}], out / name)
+        print(f"Report: {write_report(out / name)}")
+
+
+def score(given: Invocation) -> None:
+    out = given.out(given.text("PRESET", "score"))
+    (out / SCORE).unlink(missing_ok=True)  # an old score must not pass for this one
+    file = table_in(settings.resolve(given.required("PRED", "a predictions file or a run's folder")))
+    labels = read_answers(settings.resolve(given.required("LABELS", "a CSV file of labels")))
+    result = score_file(file, labels, given.metric)
+    write_record(out / SCORE, result)
+    print(score_line(result))
+    for note in read_summary(file).get("notes", []):
+        print(f"Note: {note}")
+    print(f"Saved as {out / SCORE}")
+
+
+def decide(given: Invocation) -> None:
+    given.required("PRED", "one or more predictions files")
+    runs = [str(table_in(place)) for place in given.paths("PRED")]
+    metadata = settings.resolve(given.required("METADATA", "the table that lists the clips"))
+    run_preset(given, "decide", [*given.chain_overrides(), {"data": str(metadata), "runs": runs}], given.out("decide"))
+
+
+def serve(given: Invocation) -> None:
+    preset = given.text("PRESET", "vlm")
+    out = given.out(preset)
+    served = [step for step in plan(preset, given.overrides(), out) if step.is_served]
+    if not served:
+        raise RunError(f"The preset '{preset}' uses no server. Try PRESET=vlm or PRESET=focus.")
+    with vllm_server(served[0], out / SERVER_LOG, private=False) as variables:
+        print(f"Serving until Ctrl-C. In another terminal: make lab ENDPOINT={variables['ENDPOINT']}", flush=True)
+        threading.Event().wait()
+
+
+def clean(given: Invocation) -> None:
+    """Only the files that a run writes go."""
+    top = given.out(given.text("PRESET"))
+    runs = sorted(filter(is_run, (file.parent for file in top.rglob(RUN))), reverse=True)
+    for run in runs:
+        remove_run(run)
+    print(f"Removed {len(runs)} runs from {top}. The cache and all other files stay.")

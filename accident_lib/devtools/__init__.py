@@ -1,0 +1,1 @@
+"""For working on the project itself: timing, a scripted server and the record of what ships."""

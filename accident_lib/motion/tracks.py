@@ -1,0 +1,153 @@
+"""Tracked points as a table, and the rule that points which are close and move alike belong to one vehicle."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from accident_lib.motion.frames import TICK
+from accident_lib.motion.tracker import joined
+from accident_lib.video import Size
+
+NEIGHBOUR_REACH = 36.0  # pixels
+NEIGHBOUR_TOLERANCE = 0.45  # radians of heading, or about a factor of two in speed
+CRAWL = 20.0  # pixels a second. Far below it a heading means nothing
+BLOCK, MARGIN = 600, 50  # ticks
+WHOLE = slice(None)
+
+
+def ticks_in(seconds: float) -> int:
+    return round(seconds / TICK)
+
+
+def saturating(amount: np.ndarray) -> np.ndarray:
+    """0 up to 0, and nearly 1 from 3."""
+    return 1 - np.exp(-np.maximum(amount, 0))
+
+
+def moving(velocity: np.ndarray, speed: float) -> np.ndarray:
+    """0 at rest, a half at `speed`, and 1 far above it."""
+    squared = abs(velocity) ** 2
+    return squared / (squared + speed**2)
+
+
+def bell_matrix(count: int, sigma: float, circular: bool = False) -> np.ndarray:
+    """(count, count): multiplying by it sums each cell's neighbourhood under a bell of height 1."""
+    apart = abs(np.arange(count) - np.arange(count)[:, None])
+    apart = np.minimum(apart, count - apart) if circular else apart
+    return (np.exp(-0.5 * (apart / sigma) ** 2) * (apart < 4 * sigma)).astype(np.float32)
+
+
+def embedding(
+    place: np.ndarray, velocity: np.ndarray, reach: float = NEIGHBOUR_REACH, tolerance: float = NEIGHBOUR_TOLERANCE
+) -> np.ndarray:
+    """(points, 5) coordinates in which the points of one vehicle lie within 1 of their neighbours."""
+    speed = abs(velocity)
+    heading = velocity * (1 / tolerance / (speed + CRAWL))  # dividing a complex NaN would warn
+    pace = 0.7 * np.log1p(speed / CRAWL) / tolerance
+    return np.stack([place.real / reach, place.imag / reach, heading.real, heading.imag, pace], 1, dtype=np.float32)
+
+
+def affinity_factors(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two matrices whose product is 1 - distance² between embeddings: far quicker than subtracting every pair."""
+    left = np.column_stack([2 * first, 1 - np.vecdot(first, first), np.full(len(first), -1, np.float32)])
+    return left, np.column_stack([second, np.ones(len(second), np.float32), np.vecdot(second, second)])
+
+
+def affinity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(first, second), 0-1."""
+    left, right = affinity_factors(first, second)
+    return np.maximum(left @ right.T, 0)
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """A stretch of a video, with one row for each point at each tick, in order of ticks."""
+
+    points: np.ndarray  # (rows,) tracks.POINT
+    tick: np.ndarray  # (rows,) from the stretch's start
+    ticks: int
+    size: Size
+    start: int  # on the video's ticks
+    own: slice  # the ticks that are not just context for a neighbouring stretch
+
+    @classmethod
+    def of(cls, seen: Sequence[np.ndarray], size: Size, start: int = 0, own: slice = WHOLE) -> "Tracks":
+        tick = np.repeat(np.arange(len(seen)), [len(points) for points in seen])
+        return cls(joined(seen), tick, len(seen), size, start, own)
+
+    @cached_property
+    def place(self) -> np.ndarray:
+        return self.points["place"].copy()
+
+    @cached_property
+    def _by_track(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """With the rows sorted by track: each row's position, its track's first and last, and the running velocity."""
+        order = np.argsort(self.points["track"], kind="stable")
+        position = np.empty_like(order)
+        position[order] = np.arange(len(order))
+        edges = np.flatnonzero(np.diff(self.points["track"][order], prepend=-1, append=-1))
+        first, last = (np.repeat(ends, np.diff(edges))[position] for ends in (edges[:-1], edges[1:] - 1))
+        return position, first, last, np.append(0, np.cumsum(self.points["velocity"][order], dtype=complex))
+
+    def velocity(self, start: float, end: float, least: int = 2) -> np.ndarray:
+        """Each point's mean velocity from `start` to `end` seconds on. NaN if it is seen for under `least` ticks."""
+        position, first, last, running = self._by_track
+        low = np.maximum(position + ticks_in(start), first)
+        high = np.minimum(position + ticks_in(end), last + 1)
+        total = (running.take(high, mode="clip") - running.take(low, mode="clip")).astype(np.complex64)
+        return total * np.where(high - low >= least, 1 / np.maximum(high - low, 1).astype(np.float32), np.nan)
+
+    def steady(self, start: float, end: float) -> np.ndarray:
+        """`velocity`, but NaN for a point that jumps about, as one that has lost its vehicle does."""
+        mean = self.velocity(start, end)
+        first, last = self.velocity(start, start + TICK, 1), self.velocity(end - TICK, end, 1)
+        wobble = np.fmax(abs(first - mean), abs(last - mean))
+        return np.where(wobble < 0.45 * abs(mean) + 3, mean, np.nan)
+
+    def each_tick(self, rows: np.ndarray, lag: int = 0) -> list[slice]:
+        """For some row numbers in order: the part of them that is `lag` after each tick."""
+        edges = np.searchsorted(self.tick[rows], np.arange(self.ticks + 1) + lag).tolist()
+        return list(map(slice, edges, edges[1:]))
+
+    def neighbour_sum(
+        self, values: np.ndarray, embeddings: np.ndarray, sought: np.ndarray | None = None, lag: int = 0
+    ) -> np.ndarray:
+        """For each row, the sum of (rows, n) real `values` over its kin, itself included.
+
+        With `sought` and `lag`, over the kin that it would have with those embeddings, that many ticks later.
+        """
+        rows = np.flatnonzero(np.isfinite(embeddings[:, -1]))
+        left, right = affinity_factors((embeddings if sought is None else sought)[rows], embeddings[rows])
+        known = values[rows].astype(np.float32)
+        sums, spread = np.zeros_like(known), np.zeros(values.shape, np.float32)
+        for these, those in zip(self.each_tick(rows), self.each_tick(rows, lag)):
+            sums[these] = np.maximum(left[these] @ right[those].T, 0) @ known[those]
+        spread[rows] = sums
+        return spread
+
+    @cached_property
+    def motion(self) -> np.ndarray:
+        """The present velocity of the points that move steadily, or NaN."""
+        velocity = self.steady(-TICK, 2 * TICK)
+        return np.where(abs(velocity) > 6, velocity, np.nan)
+
+    @cached_property
+    def on_vehicle(self) -> np.ndarray:
+        """0-1: how surely a point is on a moving vehicle. Rain, leaves and noise have no neighbours that move alike."""
+        return saturating(
+            self.neighbour_sum(np.ones((len(self.tick), 1)), embedding(self.place, self.motion))[:, 0] - 1
+        )
+
+
+def chunks(seen: Iterable[np.ndarray], size: Size) -> Iterator[Tracks]:
+    """A minute at a time, with some context either side, so that memory does not grow with the video."""
+    seen = iter(seen)
+    held, start, lead = list(islice(seen, BLOCK + MARGIN)), 0, 0
+    while more := list(islice(seen, BLOCK)):
+        yield Tracks.of(held, size, start, slice(lead, len(held) - MARGIN))
+        held, start, lead = held[-2 * MARGIN :] + more, start + len(held) - 2 * MARGIN, MARGIN
+    if held:
+        yield Tracks.of(held, size, start, slice(lead, None))

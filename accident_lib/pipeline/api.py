@@ -1,0 +1,96 @@
+"""The Python calls. They run the notebooks' own cells: those of the workspace here, or else the packaged ones."""
+
+import os
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from accident_lib import settings
+from accident_lib.errors import RunError
+from accident_lib.pipeline.chain import require_libraries, run_chain
+from accident_lib.pipeline.executor import Executor
+from accident_lib.pipeline.notebooks import run_cells
+from accident_lib.pipeline.overrides import Overrides
+from accident_lib.pipeline.prediction import Prediction
+from accident_lib.pipeline.presets import Step, plan, without_effect
+from accident_lib.pipeline.shipped import edit_notes
+from accident_lib.pipeline.summary import FinishedRun, score_file, summarise
+from accident_lib.pipeline.vllm_server import Servers, require_servers
+from accident_lib.predictions import read_predictions, read_summary, table_in
+from accident_lib.tables import read_answers
+
+Place = str | os.PathLike[str]
+
+
+def split_keywords(keywords: dict[str, Any]) -> tuple[Overrides, dict[str, str]]:
+    """The parameters, and the machine settings: `endpoint=` stands for ENDPOINT, and so on."""
+    parameters = {name: value for name, value in keywords.items() if name.upper() not in settings.MACHINE_SETTINGS}
+    return parameters, {name.upper(): str(keywords[name]) for name in keywords if name not in parameters}
+
+
+def run_quietly(step: Step) -> None:
+    """Without its illustrations. Figures that a stage draws in untagged cells are closed."""
+    open_before = set(sys.modules["matplotlib.pyplot"].get_fignums()) if "matplotlib.pyplot" in sys.modules else set()
+    run_cells(step.notebook, step.parameters, skipped=["show"])
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        for number in set(pyplot.get_fignums()) - open_before:
+            pyplot.close(number)
+
+
+def predict_all(preset: str, overrides: list[Overrides]) -> list[Prediction]:
+    """A chain in this process, whose models and workers stay loaded for the next call. It keeps only the cache."""
+    from accident_lib.stage import read_clips
+
+    with tempfile.TemporaryDirectory() as folder, Servers(settings.cache_folder()) as servers:
+        steps = plan(preset, overrides, Path(folder))[:-1]  # no submission is written
+        require_libraries(steps)
+        require_servers(steps)
+        for step in steps:
+            if not step.is_served:
+                servers.stop()
+            servers.run(step, partial(run_quietly, step))
+        table = steps[-1].table(Path(folder))
+        notes = edit_notes(preset, steps) + without_effect(preset, overrides, steps) + read_summary(table)["notes"]
+        answers = read_predictions(table)
+        return [Prediction.of(answers[clip.path], clip, notes) for clip in read_clips(table)]
+
+
+def predict(video: Place, preset: str = "motion", **overrides: Any) -> Prediction:
+    """When, where and what kind of collision one video holds.
+
+    The result has `.time` (seconds), `.x` and `.y` (0-1), `.type` and `.confidence`. It prints in words, and draws
+    itself in Jupyter. Keywords override parameters, as in `reach=30` or `motion={"powers": {"spin": 0}}`, or are
+    machine settings, as in `endpoint=` or `cache=`. A file that cannot be read raises a `RunError` with the cause.
+    """
+    from accident_lib.clips import load_clip
+
+    parameters, machine = split_keywords(overrides)
+    file = settings.resolve(video)
+    if not file.exists():
+        raise RunError(f"{file} does not exist.")
+    if file.is_dir() or file.suffix.lower() == ".csv":
+        raise RunError(f"{file} is not one video. For many, use accident_lib.run(preset, data, out).")
+    with settings.overridden(machine | {"ACCIDENT_PROGRESS": "off"}):
+        if problem := load_clip(file).problem:
+            raise RunError(f"{file} is {problem}.")
+        return predict_all(preset, [parameters, {"data": str(file)}])[0]
+
+
+def run(preset: str, data: Place, out: Place | None = None, **overrides: Any) -> FinishedRun:
+    """Run a preset on a dataset, a folder of videos or one video, as `make submission` does.
+
+    It writes the run's folder `out` (by default outputs/<preset>), and reruns only what has changed. The result has
+    `.submission` (the file), `.table`, `.answers` and `.score`, and prints as a summary. Keywords are as in `predict`.
+    """
+    parameters, machine = split_keywords(overrides)
+    folder = settings.resolve(out or f"outputs/{preset}")
+    with settings.overridden(machine), Executor() as executor:
+        steps = run_chain(preset, [parameters, {"data": str(settings.resolve(data))}], folder, executor)
+    return summarise(steps, folder)
+
+
+def score(predictions: Place, labels: Place, metric: str = "benchmark") -> dict[str, Any]:
+    """T, S, C and the score of a CSV file, a run's folder or a stage's folder, against a CSV file of labels."""
+    return score_file(table_in(settings.resolve(predictions)), read_answers(settings.resolve(labels)), metric)

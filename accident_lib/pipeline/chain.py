@@ -1,0 +1,91 @@
+"""Bringing a run's folder up to date: each stale step's notebook is executed in turn."""
+
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+import yaml
+
+from accident_lib import settings
+from accident_lib.dataset import Dataset, dataset_of
+from accident_lib.errors import EditedError, RunError
+from accident_lib.files import PARAMETERS, PREDICTIONS, PREVIOUS_SUBMISSION, RUN, SUBMISSION, read_lines, write_text
+from accident_lib.pipeline import run_folder, staleness
+from accident_lib.pipeline.executor import Executor
+from accident_lib.pipeline.overrides import Overrides
+from accident_lib.pipeline.presets import Step, plan, without_effect
+from accident_lib.pipeline.vllm_server import Servers, require_servers
+from accident_lib.predictions import table_in
+from accident_lib.runtime import extras
+
+
+def refuse_to_replace_inputs(steps: list[Step], out: Path) -> None:
+    replaced = {file.resolve() for file in (out / PREVIOUS_SUBMISSION, *(step.table(out) for step in steps))}
+    for step in steps:
+        for file in map(table_in, staleness.named_files(step)):
+            if file.resolve() in replaced:
+                raise RunError(f"{file} is an input of this run and would be replaced. Choose another OUT.")
+
+
+def make_room(out: Path, data: Step, dataset: Dataset) -> None:
+    """A finished run is replaced only by one that holds all of its clips."""
+    listing = out / data.name / "clips.jsonl"
+    if not (out / RUN).exists():
+        run_folder.set_users_files_aside(out)
+    elif (out / SUBMISSION).exists() and listing.exists() and (out / data.name / PREDICTIONS).exists():
+        earlier = read_lines(listing)
+        paths = set(dataset.rows["path"])
+        is_kept = (clip["path"] in paths and clip["file"] in ("", str(dataset.file(clip["path"]))) for clip in earlier)
+        if not all(is_kept):
+            run_folder.set_run_aside(out, len(earlier))
+
+
+def require_libraries(steps: list[Step]) -> None:
+    """Before the first step, so that none is found missing after hours."""
+    if settings.variable("RAY_ADDRESS"):
+        extras.require(["ray"], "RAY_ADDRESS")
+    for step in steps:
+        extras.require(staleness.code_of(step).packages - {"ray"}, step.notebook.name)
+
+
+def run_step(step: Step, steps: list[Step], out: Path, executor: Executor, servers: Servers) -> None:
+    folder = out / step.name
+    inputs = staleness.inputs_of(step, out, steps)
+    uses_torch = "torch" in inputs["code"]
+    if uses_torch:
+        servers.stop()  # vLLM takes all of the GPU's memory
+    write_text(folder / PARAMETERS, yaml.safe_dump(step.parameters, sort_keys=False, allow_unicode=True))
+    execute = partial(executor.execute, step.notebook, folder, step.parameters)
+    try:
+        own_modules = servers.run(step, execute)
+    except EditedError:  # the executor is now a new process
+        own_modules = servers.run(step, execute)
+    staleness.record_run(step, out, inputs, own_modules)
+    if uses_torch:
+        executor.stop()  # only the end of its process frees a GPU entirely
+
+
+def run_chain(
+    preset: str, overrides: list[Overrides], out: Path, executor: Executor, servers: Servers | None = None
+) -> list[Step]:
+    """Return all the steps. Runs that follow each other can share their `servers`."""
+    steps = plan(preset, overrides, out)
+    dataset = dataset_of(steps[0].parameters)  # a wrong DATA should leave OUT untouched
+    refuse_to_replace_inputs(steps, out)
+    for note in without_effect(preset, overrides, steps):
+        print(f"Note: {note}", flush=True)
+    with run_folder.locked(out), nullcontext(servers) if servers else Servers(out) as servers:
+        stale = staleness.stale_steps(steps, out)
+        require_libraries(stale)
+        require_servers(stale)
+        if steps[0] in stale:
+            make_room(out, steps[0], dataset)
+            stale = steps
+        run_folder.write_plan(out, preset, steps)
+        if stale:
+            run_folder.withdraw(stale, out)
+        else:
+            print("Nothing to do: every stage is up to date.")
+        for step in stale:
+            run_step(step, steps, out, executor, servers)
+    return steps

@@ -1,0 +1,110 @@
+"""What a finished run comes to: its answers, its score, each stage's cost, and whatever fell back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from accident_lib import metrics
+from accident_lib.dataset import dataset_of
+from accident_lib.errors import RunError, list_some
+from accident_lib.files import RUN, SCORE, SUBMISSION, read_record, write_record
+from accident_lib.pipeline.prediction import in_words
+from accident_lib.pipeline.presets import Step
+from accident_lib.predictions import Answer, held_out, read_predictions, read_summary, to_table
+from accident_lib.tables import read_answers
+
+USAGE = ["requests", "cache_hits", "visual_tokens", "reply_tokens", "refitted"]
+SCORES = [*metrics.COMPONENTS, "score"]
+FEW_CLIPS = 10  # up to this many answers are printed
+
+
+@dataclass(frozen=True, repr=False)
+class FinishedRun:
+    """It prints as `make submission` reports."""
+
+    submission: Path
+    answers: dict[str, Answer]  # by each clip's path in the dataset
+    score: dict[str, Any] | None  # T, S, C, score and clips; None without labels, and for a smoke test
+    text: str
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The submission's columns and `status`."""
+        return to_table(self.answers).reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def score_file(file: Path, labels: pd.DataFrame, metric: str = "benchmark") -> dict[str, Any]:
+    """Clips that a run was calibrated on are left out."""
+    summary = read_summary(file)
+    unseen = labels.loc[held_out(labels.index, [summary])]
+    if unseen.empty:
+        raise RunError(f"{file} was calibrated on all {len(labels)} labelled clips. Score it on other labels.")
+    track = "calibrated" if summary.get("calibrated_on") else "zero-shot"
+    result = metrics.score(read_answers(file), unseen, metric)
+    return result | {"metric": metric, "track": track, "left_out": len(labels) - len(unseen)}
+
+
+def score_line(result: dict[str, Any]) -> str:
+    figures = "  ".join(f"{name} {result[name]:.3f}" for name in SCORES)
+    calibrated = f"; calibrated, {result['left_out']} fitted clips left out" if result["track"] == "calibrated" else ""
+    return f"{figures}  ({result['clips']} clips, {result['metric']} metric{calibrated})"
+
+
+def stage_table(steps: list[Step], out: Path, labels: pd.DataFrame | None, metric: str) -> pd.DataFrame:
+    rows = {}
+    for step in steps[:-1]:
+        summary = read_summary(step.table(out))
+        scores = {} if labels is None else metrics.score(read_answers(step.table(out)), labels, metric)
+        usage = summary.get("usage", {})
+        rows[step.name if step.after else f"{step.name} (constant guess)"] = {
+            **{name: f"{scores[name]:.3f}" for name in SCORES if scores},
+            "fallbacks": str(len(summary["fallbacks"])),
+            **{name.replace("_", " "): f"{usage[name]:,}" for name in USAGE if name in usage},
+        }
+    return pd.DataFrame(list(rows.values()), index=list(rows)).fillna("")
+
+
+def problem_lines(steps: list[Step], out: Path, answers: dict[str, Answer]) -> list[str]:
+    lines = []
+    if marked := [f"\n  {path}: {answer.status}" for path, answer in answers.items() if answer.problems]:
+        where = f"see `status` in {steps[-2].name}"
+        lines.append(f"{len(marked)} of {len(answers)} clips are not ok ({where}):{list_some(marked, 20)}")
+    if any(read_summary(step.table(out)).get("to_retry") for step in steps):
+        lines.append("The same command tries the clips that met an error again.")
+    return lines
+
+
+def summarise(
+    steps: list[Step], out: Path, labels: pd.DataFrame | None = None, metric: str = "benchmark"
+) -> FinishedRun:
+    """Score a run on `labels`, or else on its dataset's, and write that score beside it."""
+    submission = out / SUBMISSION
+    summary = read_summary(submission)
+    answers = read_predictions(submission)
+    dataset = dataset_of(steps[0].parameters)
+    notes = read_record(out / RUN)["edits"] + summary["notes"]
+    try:
+        labels = dataset.labels() if labels is None else labels[labels.index.isin(dataset.rows.index)]
+    except RunError as error:  # faulty labels cost the score, not the predictions
+        notes.append(f"Not scored: {error}")
+    unseen = None if labels is None or summary["smoke_test"] else labels.loc[held_out(labels.index, [summary])]
+    if unseen is not None and unseen.empty:
+        notes.append("Not scored: no labelled clip is both in this run and outside its calibration.")
+        unseen = None
+    lines = [stage_table(steps, out, unseen, metric).to_string()]
+    if len(answers) <= FEW_CLIPS and not summary["smoke_test"]:
+        lines += [f"{path}: {in_words(answer)}" for path, answer in answers.items()]
+    lines += [f"Note: {note}" for note in notes]
+    lines += problem_lines(steps, out, answers)
+    result = None if unseen is None else score_file(submission, labels, metric)
+    if result:
+        write_record(out / SCORE, result)
+        lines.append(score_line(result))
+    listed = f" listed in {dataset.table.name}" if dataset.table else ""
+    lines.append(f"Submission for {len(answers):,} clip{'s' * (len(answers) > 1)}{listed}: {submission}")
+    return FinishedRun(submission, answers, result, "\n".join(lines))

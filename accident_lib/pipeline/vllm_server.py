@@ -1,0 +1,186 @@
+"""Starting and stopping vLLM, which lives in an environment of its own because it pins torch."""
+
+import json
+import math
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from accident_lib import settings
+from accident_lib.errors import NoServerError, RunError
+from accident_lib.files import SERVER_LOG
+from accident_lib.pipeline.presets import Step
+from accident_lib.runtime.processes import dies_with_parent
+
+Result = TypeVar("Result")
+
+VLLM = "vllm==0.36.0"  # `make test-vllm` checks our arguments against this release
+START_SECONDS = 4 * 3600  # the first start downloads the weights
+
+
+def require_gpus(step: Step) -> None:
+    listing = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+    found = sum(line.startswith("GPU") for line in (listing or "").splitlines())
+    needed = math.prod(step.serve.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline", "data"))
+    model = step.parameters["model"]
+    if not found:
+        raise RunError(
+            f"{model} needs an NVIDIA GPU or a server, and this machine has no GPU and no ENDPOINT.\n"
+            "  ENDPOINT=http://host:8000/v1   use an OpenAI-compatible server that has the model\n"
+            "  PRESET=motion                  needs only a CPU\n"
+            "  make demo PRESET=winner        runs every stage on small models"
+        )
+    if found < needed:
+        raise RunError(f"{model} is set to use {needed} GPUs, and this machine has {found}. Change `serve` in PARAMS.")
+
+
+def require_servers(steps: list[Step]) -> None:
+    """Refuse now what is sure to fail after hours of earlier stages."""
+    for step in steps:
+        if not step.is_served:
+            continue
+        from accident_lib.vlm.model import Model, has_answered  # only here, as it loads OpenCV
+
+        if has_answered(step.parameters["model"]):
+            continue
+        if settings.variable("ENDPOINT"):
+            Model(step.parameters["model"], "server").connect()
+        else:
+            require_gpus(step)
+
+
+def install_vllm() -> Path:
+    """The bin folder of vLLM's environment, which is made on first use."""
+    home = settings.resolve(settings.variable("VLLM_VENV", ".venv-vllm"))
+    if not (home / "bin/vllm").exists():
+        print(f"Installing {VLLM} into {home} (about 9 GB)", flush=True)
+        for command in ([sys.executable, "-m", "venv", str(home)], [str(home / "bin/pip"), "install", "--quiet", VLLM]):
+            if subprocess.run(command).returncode:
+                raise RunError(
+                    f"Installing vLLM into {home} failed; the cause is above. ENDPOINT uses a server instead."
+                )
+    return home / "bin"
+
+
+def serve_arguments(model: str, context_tokens: int, port: int, options: dict[str, Any]) -> list[str]:
+    """`options` are vLLM's own, from the preset's `serve`."""
+    ours: dict[str, Any] = {"host": "127.0.0.1", "port": port, "limit_mm_per_prompt": {"video": 0}}
+    if context_tokens:
+        ours["max_model_len"] = context_tokens
+    arguments = ["serve", model]
+    for name, value in (ours | options).items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            arguments.append(f"--{flag}" if value else f"--no-{flag}")
+        else:
+            arguments += [f"--{flag}", value if isinstance(value, str) else json.dumps(value)]
+    return arguments
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def healthy(port: int) -> bool:
+    connection = HTTPConnection("127.0.0.1", port, timeout=5)
+    try:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    except OSError:
+        return False
+    finally:
+        connection.close()
+
+
+@contextmanager
+def vllm_server(step: Step, log: Path, private: bool = True) -> Iterator[dict[str, str]]:
+    """Serve a step's model on loopback, and yield the environment that reaches it. A private server has its own key."""
+    model = step.parameters["model"]
+    require_gpus(step)
+    programs, port = install_vllm(), step.serve.get("port") or free_port()
+    key = secrets.token_hex(16) if private else settings.variable("OPENAI_API_KEY")
+    command = [
+        str(programs / "vllm"),
+        *serve_arguments(model, step.parameters.get("context_tokens", 0), port, step.serve),
+    ]
+    environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "VLLM_API_KEY": key}
+    print(f"Starting vLLM with {model}; its log is {log}", flush=True)
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("w") as stream:
+        server = subprocess.Popen(
+            dies_with_parent(command), stdout=stream, stderr=stream, env=environment, start_new_session=True
+        )
+    try:
+        deadline = time.monotonic() + START_SECONDS
+        while not healthy(port):
+            if server.poll() is not None or time.monotonic() > deadline:
+                ending = "\n".join(log.read_text(errors="replace").splitlines()[-6:])
+                raise RunError(f"vLLM did not start. Its log {log} ends:\n{ending}")
+            time.sleep(0.5)
+        yield {"ENDPOINT": f"http://127.0.0.1:{port}/v1", "OPENAI_API_KEY": key}
+    finally:
+        server.terminate()
+        server.wait()
+
+
+class Servers:
+    """One vLLM server at a time. It starts when a request misses the cache, so a fully cached run needs no GPU."""
+
+    def __init__(self, folder: Path) -> None:
+        self.log = folder / SERVER_LOG
+        self.stack = ExitStack()
+        self.started_for: Step | None = None
+        self.variables: dict[str, str] = {}  # those that reach the running server
+        self.failures: dict[str, RunError] = {}  # a start that failed is not tried again
+
+    def serves(self, step: Step) -> bool:
+        """Whether the running server has the step's model and options, and enough context."""
+        if not self.started_for:
+            return False
+        has, wants = (each.parameters.get("context_tokens") or math.inf for each in (self.started_for, step))
+        running = self.started_for.parameters["model"], self.started_for.serve
+        return running == (step.parameters.get("model"), step.serve) and wants <= has
+
+    def start(self, step: Step) -> None:
+        self.stop()
+        wanted = repr([step.parameters["model"], step.parameters.get("context_tokens"), step.serve])
+        if wanted in self.failures:
+            raise self.failures[wanted]
+        try:
+            self.variables = self.stack.enter_context(vllm_server(step, self.log))
+        except RunError as error:
+            self.failures[wanted] = error
+            raise
+        self.started_for = step
+
+    def stop(self) -> None:
+        self.stack.close()
+        self.started_for = None
+
+    def run(self, step: Step, execute: Callable[[], Result]) -> Result:
+        """Call `execute`. If it finds no server, start one and call it again."""
+        if not self.serves(step):
+            try:
+                return execute()
+            except NoServerError:
+                if settings.variable("ENDPOINT") or not step.is_served:
+                    raise
+            self.start(step)
+        with settings.overridden(self.variables):
+            return execute()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

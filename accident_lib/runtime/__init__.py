@@ -1,0 +1,1 @@
+"""What the top level stands on: cache keys, source tracking, child processes and earlier formats."""

@@ -1,0 +1,1 @@
+"""Simulated footage, and altered copies of real footage."""

@@ -1,0 +1,74 @@
+"""The winning pipeline's small rules: passes and their merge, Stage 2's frames and correction, and the snap."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from accident_lib.errors import unknown
+from accident_lib.predictions import Answer
+from accident_lib.video import Box
+from accident_lib.vlm.frames import thin
+
+Span = tuple[float, float]
+Point = tuple[float, float]
+SNAP_RULES = ("nearest_centre", "smallest_move")
+
+
+def passes(duration: float, length: float) -> list[Span]:
+    """The first and last `length` seconds, and as many spans between them as cover the rest.
+
+    >>> passes(20, 32), passes(50, 32), passes(80, 32)
+    ([(0.0, 20.0)], [(0.0, 32.0), (18.0, 50.0)], [(0.0, 32.0), (24.0, 56.0), (48.0, 80.0)])
+    """
+    starts = np.linspace(0, max(0, duration - length), math.ceil(duration / length)).tolist()
+    return [(start, float(min(start + length, duration))) for start in starts]
+
+
+def merge(first: Answer, first_span: Span, second: Answer, second_span: Span) -> Answer:
+    """An answer that only its own pass could see wins. Two in the overlap are averaged, with the first's type."""
+    if second.time > first_span[1]:
+        return second
+    if first.time < second_span[0]:
+        return first
+    return blend(first, second, 0.5)
+
+
+def blend(first: Answer, second: Answer, weight: float) -> Answer:
+    """Time and point averaged, with `weight` on the first; all else is the first's."""
+    means = {name: weight * getattr(first, name) + (1 - weight) * getattr(second, name) for name in ("time", "x", "y")}
+    return first.but(**means, guessed=first.guessed & (second.guessed | {"type"}))
+
+
+def offsets(span: Sequence[float], fps: float, most: int) -> list[float]:
+    """Seconds from a moment, thinned to `most`. If the span holds the moment itself, so does the result.
+
+    >>> offsets([-8, 4], 0.5, 4)
+    [-8.0, -4.0, 0.0, 4.0]
+    """
+    steps = thin(np.arange(span[0], span[1] + 1e-9, 1 / fps).tolist(), most)
+    if steps and span[0] <= 0 <= span[1]:
+        steps[int(np.abs(steps).argmin())] = 0.0
+    return steps
+
+
+def corrected(base: float, refined: float, alpha: float, delta_max: float) -> float:
+    """The winner's equation 2.
+
+    >>> corrected(5.0, 7.0, 0.35, 1.5)
+    5.525
+    """
+    return base + alpha * min(max(refined - base, -delta_max), delta_max)
+
+
+def snapped(point: Point, boxes: Sequence[Box], rule: str, delta_snap: float) -> Point:
+    """The point clamped into the box that the rule picks, unless that moves it by more than `delta_snap`."""
+    if rule not in SNAP_RULES:
+        raise unknown("snap_rule", rule, SNAP_RULES)
+    if not len(boxes):
+        return point
+    corners = np.array(boxes).reshape(-1, 2, 2)  # (boxes, low or high, x or y)
+    clamped = np.clip(point, corners[:, 0], corners[:, 1])
+    targets = corners.mean(1) if rule == "nearest_centre" else clamped
+    x, y = clamped[np.linalg.norm(targets - point, axis=1).argmin()].tolist()
+    return (x, y) if math.dist(point, (x, y)) <= delta_snap else point
