@@ -60,6 +60,11 @@ class Answer:
     def fell_back(self) -> bool:
         return any(problem.is_failure for problem in self.problems)
 
+    @property
+    def met_error(self) -> bool:
+        """Whether another try may give a better answer."""
+        return any(problem.kind == "error" for problem in self.problems)
+
     def but(self, **changes: Any) -> "Answer":
         """A copy with these changes. A part that is given is no longer a guess."""
         guessed = self.guessed.difference(PARTS[name] for name in changes if name in PARTS)

@@ -126,9 +126,10 @@ class Stage:
         self.smoke_test = False  # True if a stand-in model had a part in the answers
         self.calibrated_on: set[str] = set()
         self.spent: Counter[str] = Counter()
-        self._inherit(self.earlier)
+        self.inherit(self.earlier)
 
-    def _inherit(self, summary: dict[str, Any]) -> None:
+    def inherit(self, summary: dict[str, Any]) -> None:
+        """Take over the notes, cost and calibration of a table that this stage reads."""
         self.notes += summary.get("notes", [])
         self.smoke_test |= summary.get("smoke_test", False)
         self.calibrated_on.update(summary.get("calibrated_on", []))
@@ -146,7 +147,7 @@ class Stage:
     def other_run(self, place: str) -> dict[str, Answer]:
         """Another table for the same clips. Its cost, notes and calibration become this stage's too."""
         file = table_in(settings.resolve(place))
-        self._inherit(read_summary(file))
+        self.inherit(read_summary(file))
         answers = {join_key(path): answer for path, answer in read_predictions(file).items()}
         require_rows(answers, list(map(join_key, self.before)), file)
         if extra := len(answers) - len(self.before):
@@ -164,7 +165,7 @@ class Stage:
             if clip.problem or answer.fell_back:
                 fallbacks[clip.path] = clip.problem or answer.status
                 check_fallbacks(fallbacks, len(self.clips), self.earlier["max_fallback_share"])
-        to_retry = [path for path in fallbacks if any(each.kind == "error" for each in answers[path].problems)]
+        to_retry = [path for path in fallbacks if answers[path].met_error]
         self._write({path: self._with_history(path, answer) for path, answer in answers.items()}, fallbacks, to_retry)
         return to_table(self.after).reset_index(drop=True)
 

@@ -144,7 +144,7 @@ def test_a_missing_model_library_is_installed_only_into_makes_own_environment(tm
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
     with pytest.raises(RunError, match=r"10_baseline.ipynb needs open_clip, torch(?s:.*)pip install .*\[models\]"):
         accident_lib.predict(clock(tmp_path / "a.mp4", 1), "baseline")
-    assert accident_lib.predict(tmp_path / "a.mp4").is_guess
+    assert accident_lib.predict(tmp_path / "a.mp4").confidence < 0.5
     monkeypatch.setenv("ACCIDENT_OWN_VENV", "1")
     monkeypatch.setattr(
         extras, "install_command", lambda extra: [sys.executable, "-c", f"open({str(tmp_path / extra)!r}, 'w')"]

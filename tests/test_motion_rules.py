@@ -11,7 +11,7 @@ from accident_lib.motion.candidates import FORESHORTENING, box_around, meeting_a
 from accident_lib.motion.frames import TICK, distinct_frames, working_size
 from accident_lib.motion.sites import Sites
 from accident_lib.motion.tracker import POINT, track_points
-from accident_lib.motion.tracks import Tracks, affinity, chunks, embedding
+from accident_lib.motion.tracks import BLOCK, MARGIN, Tracks, affinity, chunks, embedding
 from accident_lib.synthetic import augment
 from accident_lib.video import scan
 
@@ -156,7 +156,7 @@ def test_stretches_own_each_tick_once_and_stay_short(count):
 
     owned = []
     for tracks in chunks(map(point, range(count)), SIZE):
-        assert tracks.ticks <= tracks.BLOCK + 2 * tracks.MARGIN
+        assert tracks.ticks <= BLOCK + 2 * MARGIN
         assert (tracks.points["track"] == tracks.start + tracks.tick).all()
         owned += tracks.points["track"][tracks.own].tolist()
     assert owned == list(range(count))

@@ -79,7 +79,7 @@ clip = {str(clock(tmp_path / "a.mp4", 1))!r}
 accident_lib.predict(clip)
 file = pathlib.Path("accident_lib/motion/cues.py")
 file.touch()
-print(accident_lib.predict(clip).is_guess)
+print(accident_lib.predict(clip).time > 0)
 file.write_text(file.read_text().replace("BRISK = 35.0", "BRISK = 20.0"))
 accident_lib.predict(clip)
 """
@@ -195,12 +195,14 @@ def test_b8_no_key_of_a_trace_can_erase_the_evidence(workspace, submit):
 def test_b10_a_passing_decoder_crash_in_the_first_stage_is_tried_again(workspace, submit, tmp_path):
     flag = tmp_path / "crash"
     flag.touch()
-    crash = f"    import os\n    os.path.exists({str(flag)!r}) and os._exit(1)\n    return vars(scan(file))"
+    clock(tmp_path / "clips/a.mp4", 8)
+    clock(tmp_path / "clips/b.mp4", 2)
+    crash = f"    import os\n    os.path.exists({str(flag)!r}) and file.endswith('a.mp4') and os._exit(1)\n    return vars(scan(file))"
     edit(workspace, "    return vars(scan(file))", crash)
     params = "chain: [type_rule]\nmax_fallback_share: 1"
-    assert "the decoder crashed" in submit(params)[0]
+    assert "the decoder crashed" in submit(params, DATA=tmp_path / "clips")[0]
     flag.unlink()
-    assert submit(params)[1]["accident_time"] == 2.8
+    assert submit(params, DATA=tmp_path / "clips")[1]["accident_time"] == 2.8
 
 
 def test_b10_stage_1_keeps_the_earlier_evidence(submit, tmp_path):

@@ -23,7 +23,7 @@ STUDY = "RUNS PRED PRESET OUT DATA LABELS METRIC"
 TARGETS = {
     "demo": Target("run", "PRESET OUT LIMIT PARAMS", True),
     "submission": Target("run", CHAIN, True),
-    "decide": Target("run", "PRED METADATA OUT SPLIT LIMIT PARAMS CALIBRATE LABELS METRIC", True),
+    "decide": Target("run", "PRED SCORES METADATA OUT SPLIT LIMIT PARAMS CALIBRATE LABELS METRIC", True),
     "score": Target("run", "PRED LABELS METRIC OUT PRESET"),
     "serve": Target("run", "PRESET OUT PARAMS"),
     "clean": Target("run", "PRESET OUT"),

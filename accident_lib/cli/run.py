@@ -8,10 +8,11 @@ from accident_lib.cli.invocation import Invocation
 from accident_lib.errors import RunError, unknown
 from accident_lib.files import RUN, SCORE, SERVER_LOG, write_record
 from accident_lib.pipeline.chain import run_chain
-from accident_lib.pipeline.overrides import Overrides
+from accident_lib.pipeline.overrides import Overrides, parse_yaml
 from accident_lib.pipeline.presets import plan, preset_files
 from accident_lib.pipeline.run_folder import is_run, remove_run
-from accident_lib.pipeline.summary import score_file, score_line, summarise
+from accident_lib.pipeline.scoring import score_file, score_line
+from accident_lib.pipeline.summary import summarise
 from accident_lib.pipeline.vllm_server import vllm_server
 from accident_lib.predictions import read_summary, table_in
 from accident_lib.tables import read_answers
@@ -65,7 +66,10 @@ def decide(given: Invocation) -> None:
     given.required("PRED", "one or more predictions files")
     runs = [str(table_in(place)) for place in given.paths("PRED")]
     metadata = settings.resolve(given.required("METADATA", "the table that lists the clips"))
-    run_preset(given, "decide", [*given.chain_overrides(), {"data": str(metadata), "runs": runs}], given.out("decide"))
+    files: Overrides = {"data": str(metadata), "runs": runs}
+    if given.text("SCORES"):
+        files["scores"] = [parse_yaml(each, "SCORES") for each in given.text("SCORES").split()]
+    run_preset(given, "decide", [*given.chain_overrides(), files], given.out("decide"))
 
 
 def serve(given: Invocation) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,7 +44,10 @@ def bell_matrix(count: int, sigma: float, circular: bool = False) -> np.ndarray:
 def embedding(
     place: np.ndarray, velocity: np.ndarray, reach: float = NEIGHBOUR_REACH, tolerance: float = NEIGHBOUR_TOLERANCE
 ) -> np.ndarray:
-    """(points, 5) coordinates in which the points of one vehicle lie within 1 of their neighbours."""
+    """(points, 5) coordinates, each scaled so that two points of one vehicle differ in it by less than 1.
+
+    Two are the place, two the direction of travel, and one the logarithm of the speed.
+    """
     speed = abs(velocity)
     heading = velocity * (1 / tolerance / (speed + CRAWL))  # dividing a complex NaN would warn
     pace = 0.7 * np.log1p(speed / CRAWL) / tolerance
@@ -51,27 +55,40 @@ def embedding(
 
 
 def affinity_factors(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two matrices whose product is 1 - distance² between embeddings: far quicker than subtracting every pair."""
+    """Two matrices whose product is 1 - |a - b|², for each a in `first` and b in `second`.
+
+    That is (2a, 1 - |a|², -1) · (b, 1, |b|²), and one matrix product is far quicker than subtracting every pair.
+    """
     left = np.column_stack([2 * first, 1 - np.vecdot(first, first), np.full(len(first), -1, np.float32)])
-    return left, np.column_stack([second, np.ones(len(second), np.float32), np.vecdot(second, second)])
+    right = np.column_stack([second, np.ones(len(second), np.float32), np.vecdot(second, second)])
+    return left, right
 
 
 def affinity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(first, second), 0-1."""
+    """(first, second): how surely two embedded points are on one vehicle. It is max(0, 1 - distance²)."""
     left, right = affinity_factors(first, second)
     return np.maximum(left @ right.T, 0)
 
 
+class TrackOrder(NamedTuple):
+    """The rows sorted by track and then by tick, so that a track's mean velocity is a difference of two running sums."""
+
+    position: np.ndarray  # (rows,): where each row stands in that order
+    first: np.ndarray  # (rows,): where its track begins
+    last: np.ndarray  # (rows,): where its track ends
+    running: np.ndarray  # (rows + 1,): the sum of all velocities before each position
+
+
 @dataclass(frozen=True)
 class Tracks:
-    """A stretch of a video, with one row for each point at each tick, in order of ticks."""
+    """A chunk of a video, with one row for each point at each tick, in order of ticks."""
 
-    points: np.ndarray  # (rows,) tracks.POINT
-    tick: np.ndarray  # (rows,) from the stretch's start
+    points: np.ndarray  # (rows,) tracker.POINT
+    tick: np.ndarray  # (rows,) from the chunk's start
     ticks: int
     size: Size
     start: int  # on the video's ticks
-    own: slice  # the ticks that are not just context for a neighbouring stretch
+    own: slice  # the ticks that are not just context for a neighbouring chunk
 
     @classmethod
     def of(cls, seen: Sequence[np.ndarray], size: Size, start: int = 0, own: slice = WHOLE) -> "Tracks":
@@ -83,14 +100,16 @@ class Tracks:
         return self.points["place"].copy()
 
     @cached_property
-    def _by_track(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """With the rows sorted by track: each row's position, its track's first and last, and the running velocity."""
+    def _by_track(self) -> TrackOrder:
         order = np.argsort(self.points["track"], kind="stable")
         position = np.empty_like(order)
         position[order] = np.arange(len(order))
-        edges = np.flatnonzero(np.diff(self.points["track"][order], prepend=-1, append=-1))
-        first, last = (np.repeat(ends, np.diff(edges))[position] for ends in (edges[:-1], edges[1:] - 1))
-        return position, first, last, np.append(0, np.cumsum(self.points["velocity"][order], dtype=complex))
+        starts = np.flatnonzero(np.diff(self.points["track"][order], prepend=-1, append=-1))  # and one past the end
+        lengths = np.diff(starts)
+        first = np.repeat(starts[:-1], lengths)[position]
+        last = np.repeat(starts[1:] - 1, lengths)[position]
+        running = np.append(0, np.cumsum(self.points["velocity"][order], dtype=complex))
+        return TrackOrder(position, first, last, running)
 
     def velocity(self, start: float, end: float, least: int = 2) -> np.ndarray:
         """Each point's mean velocity from `start` to `end` seconds on. NaN if it is seen for under `least` ticks."""
@@ -115,18 +134,19 @@ class Tracks:
     def neighbour_sum(
         self, values: np.ndarray, embeddings: np.ndarray, sought: np.ndarray | None = None, lag: int = 0
     ) -> np.ndarray:
-        """For each row, the sum of (rows, n) real `values` over its kin, itself included.
+        """For each row, the sum of (rows, n) real `values` over its neighbours, itself included.
 
-        With `sought` and `lag`, over the kin that it would have with those embeddings, that many ticks later.
+        With `sought` and `lag`, over the neighbours that it would have with those embeddings, that many ticks later.
         """
         rows = np.flatnonzero(np.isfinite(embeddings[:, -1]))
         left, right = affinity_factors((embeddings if sought is None else sought)[rows], embeddings[rows])
         known = values[rows].astype(np.float32)
-        sums, spread = np.zeros_like(known), np.zeros(values.shape, np.float32)
+        sums = np.zeros_like(known)
         for these, those in zip(self.each_tick(rows), self.each_tick(rows, lag)):
             sums[these] = np.maximum(left[these] @ right[those].T, 0) @ known[those]
-        spread[rows] = sums
-        return spread
+        all_rows = np.zeros(values.shape, np.float32)
+        all_rows[rows] = sums
+        return all_rows
 
     @cached_property
     def motion(self) -> np.ndarray:
@@ -145,9 +165,13 @@ class Tracks:
 def chunks(seen: Iterable[np.ndarray], size: Size) -> Iterator[Tracks]:
     """A minute at a time, with some context either side, so that memory does not grow with the video."""
     seen = iter(seen)
-    held, start, lead = list(islice(seen, BLOCK + MARGIN)), 0, 0
+    held = list(islice(seen, BLOCK + MARGIN))
+    start = 0
+    lead = 0  # ticks of context before the chunk's own
     while more := list(islice(seen, BLOCK)):
         yield Tracks.of(held, size, start, slice(lead, len(held) - MARGIN))
-        held, start, lead = held[-2 * MARGIN :] + more, start + len(held) - 2 * MARGIN, MARGIN
+        start += len(held) - 2 * MARGIN
+        held = held[-2 * MARGIN :] + more
+        lead = MARGIN
     if held:
         yield Tracks.of(held, size, start, slice(lead, None))

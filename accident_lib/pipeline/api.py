@@ -15,8 +15,9 @@ from accident_lib.pipeline.notebooks import run_cells
 from accident_lib.pipeline.overrides import Overrides
 from accident_lib.pipeline.prediction import Prediction
 from accident_lib.pipeline.presets import Step, plan, without_effect
+from accident_lib.pipeline.scoring import score_file
 from accident_lib.pipeline.shipped import edit_notes
-from accident_lib.pipeline.summary import FinishedRun, score_file, summarise
+from accident_lib.pipeline.summary import FinishedRun, summarise
 from accident_lib.pipeline.vllm_server import Servers, require_servers
 from accident_lib.predictions import read_predictions, read_summary, table_in
 from accident_lib.tables import read_answers
@@ -64,8 +65,6 @@ def predict(video: Place, preset: str = "motion", **overrides: Any) -> Predictio
     itself in Jupyter. Keywords override parameters, as in `reach=30` or `motion={"powers": {"spin": 0}}`, or are
     machine settings, as in `endpoint=` or `cache=`. A file that cannot be read raises a `RunError` with the cause.
     """
-    from accident_lib.clips import load_clip
-
     parameters, machine = split_keywords(overrides)
     file = settings.resolve(video)
     if not file.exists():
@@ -73,9 +72,10 @@ def predict(video: Place, preset: str = "motion", **overrides: Any) -> Predictio
     if file.is_dir() or file.suffix.lower() == ".csv":
         raise RunError(f"{file} is not one video. For many, use accident_lib.run(preset, data, out).")
     with settings.overridden(machine | {"ACCIDENT_PROGRESS": "off"}):
-        if problem := load_clip(file).problem:
-            raise RunError(f"{file} is {problem}.")
-        return predict_all(preset, [parameters, {"data": str(file)}])[0]
+        [prediction] = predict_all(preset, [parameters, {"data": str(file), "max_fallback_share": 1.0}])
+    if prediction.answer.fell_back and (prediction.is_guess or prediction.answer.met_error):
+        raise RunError(f"{file}: {prediction.answer.status}")
+    return prediction
 
 
 def run(preset: str, data: Place, out: Place | None = None, **overrides: Any) -> FinishedRun:

@@ -187,6 +187,11 @@ def plan(preset: str, overrides: list[Overrides], out: Path) -> list[Step]:
     layers = inherited + overrides
     if not latest(layers, "chain"):
         raise RunError(f"The preset '{preset}' has no `chain` of stages to run.")
+    stages = list(dict.fromkeys(["data", *stages_of(layers), *stages_of(layers + second_layers(layers)), "submission"]))
+    stages += [name for name in latest(layers, "chain") if name not in stages]  # skipped ones
+    check_preset(inherited, stages)
+    for layer in [*overrides, *second_layers(overrides)]:
+        check_names(layer, stages)
     steps = [step_for("data", layers, {}, out, is_second=False)]
     for stage in [*stages_of(layers), "submission"]:
         inputs = {"source": steps[-1]}
@@ -194,10 +199,6 @@ def plan(preset: str, overrides: list[Overrides], out: Path) -> list[Step]:
             steps += second_run(steps[0], layers, out)
             inputs["second_source"] = steps[-1]
         steps.append(step_for(stage, layers, inputs, out, is_second=False))
-    stages = list(dict.fromkeys([*(step.stage for step in steps), *latest(layers, "chain")]))
-    check_preset(inherited, stages)
-    for layer in [*overrides, *second_layers(overrides)]:
-        check_names(layer, stages)
     return steps
 
 

@@ -12,11 +12,11 @@ from accident_lib.errors import RunError, list_some
 from accident_lib.files import RUN, SCORE, SUBMISSION, read_record, write_record
 from accident_lib.pipeline.prediction import in_words
 from accident_lib.pipeline.presets import Step
+from accident_lib.pipeline.scoring import SCORES, score_file, score_line
 from accident_lib.predictions import Answer, held_out, read_predictions, read_summary, to_table
 from accident_lib.tables import read_answers
 
 USAGE = ["requests", "cache_hits", "visual_tokens", "reply_tokens", "refitted"]
-SCORES = [*metrics.COMPONENTS, "score"]
 FEW_CLIPS = 10  # up to this many answers are printed
 
 
@@ -36,23 +36,6 @@ class FinishedRun:
 
     def __repr__(self) -> str:
         return self.text
-
-
-def score_file(file: Path, labels: pd.DataFrame, metric: str = "benchmark") -> dict[str, Any]:
-    """Clips that a run was calibrated on are left out."""
-    summary = read_summary(file)
-    unseen = labels.loc[held_out(labels.index, [summary])]
-    if unseen.empty:
-        raise RunError(f"{file} was calibrated on all {len(labels)} labelled clips. Score it on other labels.")
-    track = "calibrated" if summary.get("calibrated_on") else "zero-shot"
-    result = metrics.score(read_answers(file), unseen, metric)
-    return result | {"metric": metric, "track": track, "left_out": len(labels) - len(unseen)}
-
-
-def score_line(result: dict[str, Any]) -> str:
-    figures = "  ".join(f"{name} {result[name]:.3f}" for name in SCORES)
-    calibrated = f"; calibrated, {result['left_out']} fitted clips left out" if result["track"] == "calibrated" else ""
-    return f"{figures}  ({result['clips']} clips, {result['metric']} metric{calibrated})"
 
 
 def stage_table(steps: list[Step], out: Path, labels: pd.DataFrame | None, metric: str) -> pd.DataFrame:
