@@ -20,8 +20,8 @@ else
   PY := "$$PYTHON"
 endif
 
-COMMANDS := demo submission score decide analysis figures report ablation bench data submit serve clean
-.PHONY: help lab test test-vllm $(COMMANDS)
+COMMANDS := demo submission score decide analysis figures report ablation bench data submit lab serve clean
+.PHONY: help test test-vllm $(COMMANDS)
 
 help: ## list the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -38,14 +38,12 @@ ablation: ## DATA=… [PRESET="row …"]: the winner's Tables 1-3, our methods a
 bench: ## [DATA=… PRESET="a …" AGAINST=other-checkout]: time per clip, start-up time and memory
 data: ## [DATASET=competition|labelled]: download from Kaggle into data/
 submit: ## [PRED=… METADATA=… MESSAGE=…]: validate a submission and upload it to Kaggle
+lab: ## [ENDPOINT=…]: open the notebooks in JupyterLab
 serve: ## [PRESET=vlm]: keep a vLLM server running for Jupyter
 clean: ## [OUT=…]: remove runs; the cache and your data stay
 
 $(COMMANDS): $(READY)
 	@exec $(PY) -m accident_lib $@ $(ARGUMENTS)
-
-lab: $(READY) ## open the notebooks in JupyterLab
-	$(PY) -m jupyterlab notebooks
 
 test: $(READY_TO_TEST) ## lint, type-check and test
 	$(PY) -m ruff check .

@@ -17,6 +17,7 @@ from footage import competition, recording, run_stages, worked_example
 
 from accident_lib.devtools.fake_server import scripted_server
 from accident_lib.files import write_text
+from accident_lib.runtime.processes import Child
 
 
 def survivors(processes):
@@ -179,3 +180,17 @@ def test_ray_gives_the_same_predictions_when_a_worker_is_killed(drawn, tmp_path)
     assert (tmp_path / "ray/motion/predictions.csv").read_text() == (
         tmp_path / "local/motion/predictions.csv"
     ).read_text()
+
+
+def test_a_child_that_grows_is_kept():
+    def grow():
+        sys.kept = b"x" * 400_000_000
+        time.sleep(1.1)  # loky looks once a second
+
+    child = Child()
+    try:
+        first = child.submit(os.getpid).result()
+        child.submit(grow).result()
+        assert child.submit(os.getpid).result(60) == first
+    finally:
+        child.kill()

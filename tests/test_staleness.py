@@ -197,8 +197,8 @@ def test_b10_a_passing_decoder_crash_in_the_first_stage_is_tried_again(workspace
     flag.touch()
     clock(tmp_path / "clips/a.mp4", 8)
     clock(tmp_path / "clips/b.mp4", 2)
-    crash = f"    import os\n    os.path.exists({str(flag)!r}) and file.endswith('a.mp4') and os._exit(1)\n    return vars(scan(file))"
-    edit(workspace, "    return vars(scan(file))", crash)
+    crash = f"import os; os.path.exists({str(flag)!r}) and file.endswith('a.mp4') and os._exit(1)"
+    edit(workspace, "    if not file_stamp or", f"    {crash}\n    if not file_stamp or")
     params = "chain: [type_rule]\nmax_fallback_share: 1"
     assert "the decoder crashed" in submit(params, DATA=tmp_path / "clips")[0]
     flag.unlink()

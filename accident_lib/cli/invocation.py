@@ -25,6 +25,7 @@ TARGETS = {
     "submission": Target("run", CHAIN, True),
     "decide": Target("run", "PRED SCORES METADATA OUT SPLIT LIMIT PARAMS CALIBRATE LABELS METRIC", True),
     "score": Target("run", "PRED LABELS METRIC OUT PRESET"),
+    "lab": Target("run", ""),
     "serve": Target("run", "PRESET OUT PARAMS"),
     "clean": Target("run", "PRESET OUT"),
     "analysis": Target("analyse", f"{STUDY} SPLIT METADATA PARAMS", True),

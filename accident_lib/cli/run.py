@@ -1,5 +1,7 @@
 """The Make targets that run a chain, score it or remove it."""
 
+import os
+import sys
 import threading
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from accident_lib.cli.invocation import Invocation
 from accident_lib.errors import RunError, unknown
 from accident_lib.files import RUN, SCORE, SERVER_LOG, write_record
 from accident_lib.pipeline.chain import run_chain
+from accident_lib.pipeline.notebooks import notebook_folder
 from accident_lib.pipeline.overrides import Overrides, parse_yaml
 from accident_lib.pipeline.presets import plan, preset_files
 from accident_lib.pipeline.run_folder import is_run, remove_run
@@ -15,6 +18,7 @@ from accident_lib.pipeline.scoring import score_file, score_line
 from accident_lib.pipeline.summary import summarise
 from accident_lib.pipeline.vllm_server import vllm_server
 from accident_lib.predictions import read_summary, table_in
+from accident_lib.runtime import extras
 from accident_lib.tables import read_answers
 
 
@@ -70,6 +74,12 @@ def decide(given: Invocation) -> None:
     if given.text("SCORES"):
         files["scores"] = [parse_yaml(each, "SCORES") for each in given.text("SCORES").split()]
     run_preset(given, "decide", [*given.chain_overrides(), files], given.out("decide"))
+
+
+def lab(given: Invocation) -> None:
+    extras.require(["jupyterlab", "ipywidgets"], "make lab")
+    sys.stdout.flush()
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", str(notebook_folder())])
 
 
 def serve(given: Invocation) -> None:

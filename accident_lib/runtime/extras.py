@@ -14,6 +14,8 @@ from accident_lib.runtime.sources import PACKAGE
 # The extras of pyproject.toml, and the names by which they are imported.
 EXTRAS = {
     "models": {"torch", "torchvision", "transformers", "open_clip", "llguidance", "qwen_vl_utils"},
+    "servers": {"openai", "genai_prices", "pydantic_ai"},
+    "lab": {"jupyterlab", "ipywidgets"},
     "cluster": {"ray"},
 }
 
