@@ -20,7 +20,7 @@ else
   PY := "$$PYTHON"
 endif
 
-COMMANDS := demo submission score decide analysis figures report ablation bench data submit lab serve clean
+COMMANDS := demo submission estimate score decide analysis figures report ablation bench data submit lab serve clean
 .PHONY: help test test-vllm $(COMMANDS)
 
 help: ## list the targets
@@ -28,9 +28,10 @@ help: ## list the targets
 	@echo "Presets: $(basename $(notdir $(wildcard notebooks/presets/*.yaml)))"
 
 demo: ## [PRESET=baseline|focus|vlm|winner]: draw sample clips, run `motion` or a smoke test, write a report
-submission: ## DATA=… [PRESET=motion OUT=… LIMIT=… PARAMS=… parameter=value]: write OUT/submission.csv
+submission: ## DATA=… [PRESET=motion MODEL=… BUDGET=… OUT=… LIMIT=… PARAMS=… parameter=value]: write OUT/submission.csv
+estimate: ## the same variables: the requests, tokens, hours and dollars that the submission would take
 score: ## PRED=… LABELS=… [METRIC=benchmark|winner|baseline]: print the scores, write OUT/score.json
-decide: ## PRED="a.csv …" METADATA=… [CALIBRATE=labels.csv]: improve predictions without their videos
+decide: ## PRED="a.csv …" METADATA=… [SCORES="0.56 …" CALIBRATE=labels.csv]: improve predictions without their videos
 analysis: ## [RUNS="run-or.csv …" LABELS=…]: compare runs, with intervals and breakdowns
 figures: ## [SYNTHETIC=… RUNS=… LABELS=…]: both papers' figures and tables
 report: ## [RUNS=one-run LABELS=…]: an offline page of clip cards

@@ -12,6 +12,10 @@ class ClipError(Exception):
     """Costs one clip, which falls back to its earlier answer."""
 
 
+class NotAskedError(ClipError):
+    """A request was not sent, as the budget, the credit or the time has run out. That is no failure of the run."""
+
+
 class WorkerError(ClipError):
     """A worker crashed or hung. That may be the machine's doing, so the next run tries the clip again."""
 

@@ -82,4 +82,6 @@ MODEL_RULES = {
     "context_tokens": Whole,
     "reply_tokens": Count,
     "serve": dict,
+    "request": dict,
+    "trial": bool,
 }

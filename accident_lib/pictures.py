@@ -12,9 +12,10 @@ FONT = cv2.FONT_HERSHEY_SIMPLEX
 RING_COLOUR = (240, 228, 66)
 
 
-def labelled(image: np.ndarray, text: str) -> np.ndarray:
-    """A copy with white text on black in its top left corner."""
-    image, scale = image.copy(), max(0.45, max(image.shape[:2]) / 1300)
+def labelled(image: np.ndarray, text: str, scale: float = 0.0) -> np.ndarray:
+    """A copy with white text on black in its top left corner. Without a `scale`, the text grows with the image."""
+    image = image.copy()
+    scale = scale or max(0.45, max(image.shape[:2]) / 1300)
     thickness = round(scale * 2)
     (width, height), below = cv2.getTextSize(text, FONT, scale, thickness)
     cv2.rectangle(image, (0, 0), (width + 8, height + below + 6), (0, 0, 0), cv2.FILLED)

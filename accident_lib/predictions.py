@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from accident_lib import TYPES
-from accident_lib.errors import RunError, list_some
+from accident_lib.errors import ClipError, NotAskedError, RunError, list_some
 from accident_lib.files import PREDICTIONS, SUBMISSION, read_lines, read_record, write_lines, write_record, write_text
 from accident_lib.runtime import format_1
 from accident_lib.runtime.sources import digest
@@ -28,13 +28,13 @@ LINE_FIELDS = {"path", "answer", "status", "evidence", "guessed", "problems", "t
 class Problem(NamedTuple):
     """Something that a reader of a row should know. Code goes by its kind; the message is for people."""
 
-    kind: str  # "truncated", "no_collision", "unreadable", "error" (the next run tries again) or "fallback"
+    kind: str  # one of those in docs/outputs.md
     stage: str
     message: str
 
     @property
     def is_failure(self) -> bool:
-        return self.kind not in ("truncated", "no_collision")
+        return self.kind in ("unreadable", "error", "fallback")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Answer:
     @property
     def met_error(self) -> bool:
         """Whether another try may give a better answer."""
-        return any(problem.kind == "error" for problem in self.problems)
+        return any(problem.kind in ("error", "request_failed", "not_asked") for problem in self.problems)
 
     def but(self, **changes: Any) -> "Answer":
         """A copy with these changes. A part that is given is no longer a guess."""
@@ -73,6 +73,12 @@ class Answer:
 
     def with_problem(self, kind: str, message: str) -> "Answer":
         return self.with_problems([*self.problems, Problem(kind, "", message)])
+
+    def with_error(self, error: ClipError, is_whole_clip: bool = True) -> "Answer":
+        """`is_whole_clip` is False if the recipe got by without the request that failed."""
+        if isinstance(error, NotAskedError):
+            return self.with_problem("not_asked", str(error) if is_whole_clip else f"partly {error}")
+        return self.with_problem("error" if is_whole_clip else "request_failed", str(error))
 
     def with_problems(self, problems: Sequence[Problem]) -> "Answer":
         """A copy with exactly these problems, and the status that says them."""

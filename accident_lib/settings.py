@@ -10,7 +10,18 @@ from platformdirs import user_cache_path
 
 from accident_lib.errors import RunError
 
-MACHINE_SETTINGS = ["CACHE", "WORKERS", "RAY_ADDRESS", "ENDPOINT", "CONCURRENCY", "RETRIES", "TIMEOUT", "VLLM_VENV"]
+MACHINE_SETTINGS = [
+    "CACHE",
+    "WORKERS",
+    "RAY_ADDRESS",
+    "ENDPOINT",
+    "CONCURRENCY",
+    "RETRIES",
+    "TIMEOUT",
+    "VLLM_VENV",
+    "PRICE",
+    "BUDGET",
+]
 overrides = ContextVar[Mapping[str, str]]("overrides", default={})  # noqa: B039  (it is replaced, never changed)
 
 
@@ -69,6 +80,11 @@ def cache_folder() -> Path:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def timeout() -> int:
+    """Seconds for one request."""
+    return count("TIMEOUT", 900)
 
 
 def concurrency() -> int:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -99,7 +100,8 @@ def refit_notes(stage: str, answers: Mapping[str, Answer]) -> list[str]:
     wanted = sum(exchange["refitted_from"]["frames"] for exchange in refitted)
     sent = sum(len(exchange["shots"]["indices"]) for exchange in refitted)
     return [
-        f"{stage}: {len(refitted):,} of {len(exchanges):,} requests did not fit the model's context. Their frames "
+        f"{stage}: {len(refitted):,} of {len(exchanges):,} requests did not fit the model's context or its limit on "
+        "images. Their frames "
         f"were shrunk, and {wanted - sent:,} of {wanted:,} were dropped."
     ]
 
@@ -123,6 +125,7 @@ class Stage:
         self.after: dict[str, Answer] = {}
         self.clips_file = self.source.parent / self.earlier["clips_file"]
         self.notes: list[str] = []
+        self.note_sources: list[Callable[[], str]] = []  # read once all clips are done
         self.smoke_test = False  # True if a stand-in model had a part in the answers
         self.calibrated_on: set[str] = set()
         self.spent: Counter[str] = Counter()
@@ -154,18 +157,31 @@ class Stage:
             self.notes.append(f"{file.name} has {extra:,} rows for clips that are not in this run: left out.")
         return {path: answers[join_key(path)] for path in self.before}
 
-    def run(self, recipe: Callable[[Clip, Answer], Answer], at_once: int = 0) -> pd.DataFrame:
-        """Apply `recipe(clip, earlier answer)` to every clip, and save. A recipe falls back by setting `status`."""
+    def run(
+        self,
+        recipe: Callable[[Clip, Answer], Answer],
+        at_once: int = 0,
+        order: Callable[[Answer], float] | None = None,
+        finish: Callable[[dict[str, Answer]], dict[str, Answer]] | None = None,
+        progress: Callable[[], str] | None = None,
+    ) -> pd.DataFrame:
+        """Apply `recipe(clip, earlier answer)` to every clip, and save. A recipe falls back by setting `status`.
+
+        Clips start in the `order` of their earlier answers, or else longest first. `finish` may revise the answers
+        once all are there. `progress` gives a few words for the progress bar.
+        """
         edits.require_reloaded()
         answers = {}
         fallbacks = {}
-        longest_first = sorted(self.clips, key=lambda clip: -clip.pixels)
-        for clip, answer in for_each(lambda clip: self._attempt(recipe, clip), longest_first, self.out.name, at_once):
+        clips = sorted(self.clips, key=lambda clip: order(self.before[clip.path]) if order else -clip.pixels)
+        for clip, answer in for_each(partial(self._attempt, recipe), clips, self.out.name, at_once, progress):
             answers[clip.path] = answer
             if clip.problem or answer.fell_back:
                 fallbacks[clip.path] = clip.problem or answer.status
                 check_fallbacks(fallbacks, len(self.clips), self.earlier["max_fallback_share"])
-        to_retry = [path for path in fallbacks if answers[path].met_error]
+        if finish:
+            answers = finish({clip.path: answers[clip.path] for clip in self.clips})
+        to_retry = [path for path, answer in answers.items() if answer.met_error]
         self._write({path: self._with_history(path, answer) for path, answer in answers.items()}, fallbacks, to_retry)
         return to_table(self.after).reset_index(drop=True)
 
@@ -175,7 +191,7 @@ class Stage:
         try:
             answer = before if clip.problem else recipe(clip, before)
         except ClipError as error:
-            return before.with_problem("error", str(error))
+            return before.with_error(error)
         if answer.status not in ("ok", answer.with_problems(answer.problems).status):  # the recipe has set it
             return answer.with_problem("fallback", answer.status)
         return answer
@@ -205,12 +221,13 @@ class Stage:
         return file
 
     def _summary(self, folder: Path, usage: Counter[str]) -> dict[str, Any]:
+        notes = self.notes + [source() for source in self.note_sources] + [SMOKE_TEST] * self.smoke_test
         own = {**usage, "seconds": round(time.monotonic() - self.started, 2)}
         return {
             "clips_file": os.path.relpath(self.clips_file, folder),
             "max_fallback_share": self.earlier["max_fallback_share"],
             "smoke_test": self.smoke_test,
-            "notes": list(dict.fromkeys(self.notes + [SMOKE_TEST] * self.smoke_test)),
+            "notes": list(dict.fromkeys(filter(None, notes))),
             "calibrated_on": sorted(self.calibrated_on),
             "usage": own,
             "total": {name: self.spent[name] + own.get(name, 0) for name in (*self.spent, *own)},

@@ -131,18 +131,31 @@ def progress_bar(title: str, total: int) -> Any:
     return tqdm(desc=title, total=total, unit="clip", file=sys.__stderr__, mininterval=interval, disable=style == "off")
 
 
+def say(message: str) -> None:
+    """Tell the user now, from any thread, wherever the progress bar is."""
+    from tqdm import tqdm
+
+    tqdm.write(message, sys.__stderr__ if settings.variable("ACCIDENT_PROGRESS") == "terminal" else sys.stderr)
+
+
 def for_each(
-    function: Callable[[Item], Result], items: Sequence[Item], title: str, at_once: int = 0
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    title: str,
+    at_once: int = 0,
+    progress: Callable[[], str] | None = None,
 ) -> Iterator[tuple[Item, Result]]:
     """Yield (item, function(item)) as each finishes, under one progress bar. `at_once` bounds the memory."""
     note_edits()
     context = copy_context()  # a new thread would start without the caller's settings
     context.run(cores_per_task.set, max(1, settings.cores() // max(1, min(len(items), workers().count))))
     bar = progress_bar(title, len(items))
-    threads = ThreadPoolExecutor(max(at_once, workers().count + 2))
+    threads = ThreadPoolExecutor(at_once or workers().count + 2)
     try:
         futures = {threads.submit(context.copy().run, function, item): item for item in items}
         for future in as_completed(futures):
+            if progress:
+                bar.set_postfix_str(progress(), refresh=False)
             bar.update()
             yield futures[future], future.result()
     finally:

@@ -10,9 +10,10 @@ from hypothesis import HealthCheck, settings
 from accident_lib.cli.invocation import VARIABLES
 from accident_lib.settings import MACHINE_SETTINGS
 from accident_lib.synthetic.scenes import draw_demo
+from accident_lib.vlm.providers import KEY_VARIABLES, PROVIDERS
 
 REPO = Path(__file__).parents[1]
-OUR_VARIABLES = [*VARIABLES, *MACHINE_SETTINGS, "OPENAI_API_KEY", "ACCIDENT_OWN_VENV", "MAKEFLAGS", "MAKELEVEL"]
+OUR_VARIABLES = [*VARIABLES, *MACHINE_SETTINGS, *KEY_VARIABLES, "ACCIDENT_OWN_VENV", "MAKEFLAGS", "MAKELEVEL"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -25,6 +26,8 @@ def own_environment(tmp_path, monkeypatch):
     """Each test has an empty cache, and none of the user's settings."""
     for name in OUR_VARIABLES:
         monkeypatch.delenv(name, raising=False)
+    for provider in PROVIDERS:  # no test may reach a real service
+        monkeypatch.setenv(provider.url_variable, "http://127.0.0.1:9/v1")
     monkeypatch.setenv("CACHE", str(tmp_path / "cache"))
 
 

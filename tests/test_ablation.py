@@ -38,7 +38,7 @@ def test_one_server_compares_focus_with_vlm_and_a_row_that_cannot_run_stops_noth
         with scripted_server(models=started[-1:]) as endpoint:
             yield {"ENDPOINT": endpoint}
 
-    monkeypatch.setattr(vllm_server, "require_gpus", lambda _: None)
+    monkeypatch.setattr(vllm_server, "require_machine", lambda _: None)
     monkeypatch.setattr(vllm_server, "vllm_server", one_gpu)
     for name, value in {"DATA": drawn, "LIMIT": 1, "OUT": tmp_path, "PRESET": "235b vlm focus"}.items():
         monkeypatch.setenv(name, str(value))

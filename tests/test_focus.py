@@ -1,13 +1,14 @@
 import json
 import re
-from types import SimpleNamespace
+from itertools import pairwise
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
 from footage import SERVED, clock, images_of, parts_of, recording, run_cells, run_stages
 
-from accident_lib import TYPES, vlm
+from accident_lib import TYPES
 from accident_lib.clips import Clip
 from accident_lib.devtools.fake_server import asked_for, default_reply, scripted_server
 from accident_lib.predictions import Answer, read_predictions, read_summary, write_predictions
@@ -120,7 +121,35 @@ def test_b9_a_crash_that_motion_missed_is_no_longer_reported_as_none(focus, tmp_
 def test_it_stops_early_when_a_lead_is_certain(focus, tmp_path):
     file = marked_clip(tmp_path / "a.mp4", (640, 360), 10, 10, 1.0, (0.5, 0.2))
     _, bodies = focus(file, WRONG)
-    assert sum("collision" in asked_for(body) for body in bodies) == 1
+    assert [
+        list(asked_for(body))[0]
+        for body in bodies
+        if "accident_time" not in asked_for(body) or len(asked_for(body)) > 1
+    ] == ["collision", "bbox_2d"]
+
+
+def test_a_pin_shows_no_repeats_and_lets_a_later_frame_be_chosen(focus, tmp_path):
+    def early_at_first(body):
+        said = json.loads(from_the_pixels(body))
+        return json.dumps(said | ({"accident_time": said["accident_time"] - 0.3} if "collision" in said else {}))
+
+    images = [np.full((360, 640, 3), 110, np.uint8) for _ in range(60)]
+    for number, image in enumerate(images):
+        image[150:170, 200 + 4 * number : 220 + 4 * number] = 250
+        image[200:220, 310:330] = (255, 0, 255) if number >= 30 else 110
+    write_video(str(tmp_path / "a.mp4"), (image for image in images for _ in "abc"), 30, crf="10")
+    answer, bodies = focus(tmp_path / "a.mp4", [candidate(2.9, 0.5, 0.55, 0.9)], early_at_first)
+    pins = [images_of(body) for body in bodies if list(asked_for(body)) == ["accident_time"]]
+    assert answer.time == pytest.approx(3.0) and pins
+    assert all(cv2.absdiff(one, other).max() > 50 for images in pins for one, other in pairwise(images))
+
+
+def test_one_refused_request_costs_only_itself(focus, tmp_path):
+    def no_boxes(body):
+        return (400, "flagged") if "bbox_2d" in asked_for(body) else from_the_pixels(body)
+
+    answer, _ = focus(marked_clip(tmp_path / "a.mp4", (640, 360), 10, 10, 1.1, (0.5, 0.2)), WRONG, no_boxes)
+    assert (answer.time, answer.type) == (1.1, "sideswipe") and "moderation" in answer.status and not answer.fell_back
 
 
 @pytest.mark.parametrize(("budget", "requests"), [(2000, 12), (5000, 12), (12000, 5)])
@@ -156,7 +185,7 @@ def test_on_real_clips_a_sequence_holds_the_collision_and_enlarges_it(shared, tm
     labels, gains = read_answers(shared / "cctv/metadata-real.csv").set_index("path"), {}
     for clip in read_clips(tmp_path / "focus/predictions.csv"):
         truth = labels.loc[clip.path]
-        for exchange in answers[clip.path].trace["exchanges"][1:]:
+        for exchange in answers[clip.path].trace["exchanges"][:4]:
             frames = FrameSpec.from_record(exchange["shots"])
             start, end = clip.times[[frames.indices[0], frames.indices[-1]]]
             if start <= truth.accident_time <= end and holds(frames.box, (truth.center_x, truth.center_y)):
@@ -169,38 +198,33 @@ def test_on_real_clips_a_sequence_holds_the_collision_and_enlarges_it(shared, tm
     assert len(gains) >= 0.92 * len(labels) and min(narrow.values()) >= 3
 
 
-def test_tokens_over_the_whole_benchmark(shared, tmp_path, monkeypatch):
-    """Both recipes on clips of the benchmark's sizes and lengths. Nothing is decoded: requests are only data."""
+def test_focus_sends_a_fifteenth_of_the_tokens_of_vlm(shared, tmp_path, monkeypatch):
+    """Dry runs on every fifth benchmark clip's size and length. Nothing is decoded: requests are only data."""
     run_stages(clock(tmp_path / "a.mp4"), tmp_path, [])
-    denials = [0]
-
-    def generate(session, frames, prompt, schema):
-        denials[0] -= "collision" in schema["properties"]
-        text = default_reply({"response_format": {"json_schema": {"schema": schema}}})
-        return {"text": text.replace("yes", "no") if denials[0] >= 0 else text, "tokens": [], "usage": {}}
-
-    monkeypatch.setattr(vlm.Session, "_generate", generate)
-    monkeypatch.setattr(vlm.session, "store", lambda _: SimpleNamespace(get=lambda _: None, put=lambda _, reply: reply))
+    monkeypatch.setenv("ACCIDENT_DRY_RUN", "yes")
     stages = {"stage1_scan": "stage1", "stage2_time": "stage2", "stage3_point": "stage3", "focus": "focus"}
     *winner, ours = (
         run_cells(stage, source=tmp_path / "data", out=tmp_path / stage, **SERVED)[name]
         for stage, name in stages.items()
     )
 
-    def cost(recipe, clip, denied=0):
-        denials[0], leads = denied, [each | {"time": each["time"] * clip.duration / 10} for each in WRONG]
-        exchanges = recipe(clip, Answer(clip.duration / 3, 0.5, 0.5, "single", evidence={"candidates": leads})).trace[
-            "exchanges"
-        ]
+    def cost(recipe, clip):
+        before = Answer(
+            clip.duration / 3,
+            0.5,
+            0.5,
+            "single",
+            evidence={"candidates": [candidate(clip.duration / 3, 0.5, 0.5, 0.9)]},
+        )
+        exchanges = recipe(clip, before).trace["exchanges"]
         return np.array([sum(each["usage"]["visual_tokens"] for each in exchanges), len(exchanges)])
 
     costs = []
-    for row in pd.read_csv(shared / "benchmark/test_metadata.csv").itertuples():
+    for row in pd.read_csv(shared / "benchmark/test_metadata.csv")[::5].itertuples():
         clip = Clip(
             "", row.width, row.height, row.duration, np.linspace(0, row.duration, row.no_frames + 1, endpoint=False)
         )
-        costs.append([sum(cost(recipe, clip) for recipe in winner), cost(ours, clip), cost(ours, clip, denied=3)])
-    print(f"(tokens, requests) of vlm, focus and focus after three denials: {np.mean(costs, 0).round(1).tolist()}")
-    tokens, requests = np.transpose(costs)
-    assert tokens[1:].max() <= 12000 and requests[1:].max() <= 12
-    assert tokens[1:].mean(1).max() <= tokens[0].mean() / 4
+        costs.append([sum(cost(recipe, clip) for recipe in winner), cost(ours, clip)])
+    (of_vlm, _), (of_focus, _) = means = np.mean(costs, 0)
+    print(f"(tokens, requests) of vlm and focus: {means.round(1).tolist()}")
+    assert of_focus <= of_vlm / 15

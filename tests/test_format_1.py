@@ -13,9 +13,11 @@ import yaml
 from conftest import REPO, make
 
 import accident_lib
+from accident_lib import vlm
 from accident_lib.analysis.runs import load_runs
 from accident_lib.cli.workspace import lay_out
 from accident_lib.predictions import read_predictions
+from accident_lib.vlm.frames import FrameSpec
 
 WRITTEN_IN = "/home/user/crashes"
 
@@ -51,17 +53,54 @@ def test_its_runs_score_and_report(old, name):
     assert len(list(old.glob(f"outputs/{name}/report_files/*.mp4"))) == 2
 
 
-@pytest.mark.parametrize(
-    ("name", "preset", "overrides"),
-    [("vlm", "vlm", {}), ("focus", "focus", {}), ("small", "demo/focus", {"chain": ["stage3_point"]})],
-)
-def test_its_runs_run_again_with_no_new_request(old, name, preset, overrides):
+def run_again(old, name, preset, **overrides):
+    """With no server, so that a new request would be an error."""
     lay_out(old)
-    before = (old / f"outputs/{name}/submission.csv").read_text()
     finished = accident_lib.run(preset, "clips", f"outputs/{name}", **overrides)
     [run] = load_runs([f"outputs/{name}"])
     assert run.cost("cache_hits") == run.cost("requests") > 0
-    assert finished.submission.read_text() == before
+    return [answer.values for answer in finished.answers.values()]
+
+
+def test_a_run_on_a_model_in_this_process_runs_again_with_no_new_request(old):
+    before = [answer.values for answer in read_predictions(old / "outputs/small/submission.csv").values()]
+    assert run_again(old, "small", "demo/focus", chain=["stage3_point"]) == before
+
+
+def test_a_run_on_a_server_runs_again_with_no_new_request_given_its_own_prompt(old):
+    [stage] = load_runs(["outputs/vlm/20_stage1_scan"])
+    before = [answer.values for answer in stage.answers.values()]
+    as_it_was = {name: stage.parameters[name] for name in ("prompt", "hint", "plausible_types")}
+    assert run_again(old, "vlm", "vlm", chain=["stage1_scan"], prompt_first=False, label_scale=0, **as_it_was) == before
+
+
+def schema_of(exchange, clip):
+    """The trace holds all of a request but this, which follows from the fields of its reply."""
+    times = clip.times[exchange["shots"]["indices"]]
+    asked = json.loads(exchange["reply"])
+    whole_clip = "point" in asked or "center_x" in asked
+    known = {
+        "collision": vlm.YES_OR_NO,
+        "accident_time": vlm.number(0, clip.duration) if whole_clip else vlm.number(times[0], times[-1]),
+        "type": vlm.TYPE_SCHEMA,
+        "point": vlm.coordinates(2, 1000),
+        "bbox_2d": vlm.coordinates(4, 1000),
+    }
+    return vlm.fields(**{name: known.get(name, vlm.number(0, 1)) for name in asked})
+
+
+def test_every_stored_reply_is_found_by_the_same_request(old):
+    """If this fails after an edit that changes no request, see FORMAT_1_CODE in reply_keys.py."""
+    found = 0
+    for step in (step for run in load_runs(["outputs/vlm", "outputs/focus"]) for step in run.stages):
+        for key, answer in step.answers.items():
+            for exchange in answer.trace.get("exchanges", []):
+                session = vlm.Session(vlm.Model.of(step.parameters), clip := step.clips[key])
+                reply = session.ask(
+                    FrameSpec.from_record(exchange["shots"]), exchange["prompt"], schema_of(exchange, clip)
+                )
+                found += reply.text == exchange["reply"]
+    assert found == sum(run.summary["total"]["requests"] for run in load_runs(["outputs/vlm", "outputs/focus"])) > 12
 
 
 def test_init_upgrades_what_is_not_edited_and_names_the_rest(old, capsys):

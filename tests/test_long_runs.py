@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,13 +10,16 @@ import threading
 import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from conftest import REPO, make, make_command
 from footage import competition, recording, run_stages, worked_example
 
+import accident_lib
 from accident_lib.devtools.fake_server import scripted_server
+from accident_lib.errors import RunError
 from accident_lib.files import write_text
 from accident_lib.runtime.processes import Child
 
@@ -101,16 +105,19 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
 STAND_IN = """#!{python}
 import os, sys, threading
 from accident_lib.devtools.fake_server import default_reply, scripted_server
+assert os.environ["VLLM_NO_USAGE_STATS"] == "1"
 with open({log!r}, "a") as log:
     print(os.getpid(), sys.argv[2], file=log)
-script = (lambda body: "no idea") if "235B" in sys.argv[2] else default_reply
+script = (lambda body: "no idea") if sys.argv[2] == "bad" else default_reply
 with scripted_server(script, [sys.argv[2]], os.environ["VLLM_API_KEY"], int(sys.argv[sys.argv.index("--port") + 1])):
     threading.Event().wait()
 """
 
 
-def test_make_starts_a_server_for_each_model_and_stops_it_on_failure_too(tmp_path, monkeypatch):
-    programs, log = tmp_path / "vllm/bin", tmp_path / "started"
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """A function that installs a stand-in for nvidia-smi or vllm."""
+    programs = tmp_path / "vllm/bin"
     programs.mkdir(parents=True)
 
     def install(name, text):
@@ -119,28 +126,67 @@ def test_make_starts_a_server_for_each_model_and_stops_it_on_failure_too(tmp_pat
 
     monkeypatch.setenv("VLLM_VENV", str(programs.parent))
     monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
-    (tmp_path / "p.yaml").write_text("chain: [stage1_scan, ensemble]\nsecond: {chain: [stage1_scan]}")
-    variables = {
-        "PRESET": "winner",
-        "DATA": competition(tmp_path / "data", ["highway"], 2),
-        "OUT": tmp_path / "out",
-        "PARAMS": tmp_path / "p.yaml",
-    }
+    return install
 
-    install("nvidia-smi", "#!/bin/sh\nexit 9")
-    assert "no GPU and no ENDPOINT" in make("submission", fails=True, **variables)
-    assert not (programs / "python").exists()
 
-    install("nvidia-smi", "#!/bin/sh\necho GPU 0")
-    assert "set to use 8 GPUs" in make("submission", fails=True, **variables)
-    assert not (tmp_path / "out/00_data/predictions.csv").exists()
+def gpus(count, gib=96, driver="580.65.06"):
+    return f"#!/bin/sh\nseq -f '%g, GPU-a, {gib * 1024}, {driver}, 9.0' 0 {count - 1}"
 
-    install("nvidia-smi", "#!/bin/sh\nseq -f 'GPU %g' 8")
-    install("vllm", STAND_IN.format(python=sys.executable, log=str(log)))
+
+@pytest.mark.parametrize(
+    ("preset", "listing", "variables", "message"),
+    [
+        ("vlm", "#!/bin/sh\nexit 9", {}, "no GPU and no ENDPOINT"),
+        ("vlm", gpus(1), {"CUDA_VISIBLE_DEVICES": ""}, "no GPU and no ENDPOINT"),
+        ("winner", gpus(8), {"CUDA_VISIBLE_DEVICES": "0,1"}, "set to use 8 GPUs, and this machine has 2"),
+        ("vlm", gpus(1, driver="550.1"), {}, "driver 580 or later, not 550"),
+        ("vlm", gpus(1, 48), {}, "about 61 GiB on a GPU, and this one has 48"),
+        ("focus", gpus(1, 40), {}, "about 41 GiB"),
+        ("ablation/10fps", gpus(1, 80), {}, "about 81 GiB"),
+        ("winner", gpus(8), {}, "downloads need about 480 GiB"),
+    ],
+)
+def test_a_machine_that_cannot_serve_is_refused_before_any_work(
+    machine, preset, listing, variables, message, tmp_path, monkeypatch
+):
+    machine("nvidia-smi", listing)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100 * 2**30))
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(RunError, match=message):
+        accident_lib.run(preset, competition(tmp_path / "data", ["highway"], 1), tmp_path / "out")
+    assert not (tmp_path / "out/00_data").exists() and not (tmp_path / "vllm/bin/python").exists()
+
+
+def test_make_starts_a_server_for_each_model_and_stops_it_before_the_detector(machine, tmp_path):
+    machine("nvidia-smi", gpus(8))
+    log = tmp_path / "started"
+    (tmp_path / "p.yaml").write_text(
+        "{chain: [stage1_scan, ensemble], model: first, second: {chain: [stage1_scan], model: bad}}"
+    )
+    data = competition(tmp_path / "data", ["highway"], 2)
+    variables = {"PRESET": "winner", "DATA": data, "OUT": tmp_path / "out", "PARAMS": tmp_path / "p.yaml"}
+
+    machine("vllm", "#!/bin/sh\necho '(Engine) ValueError: the real cause'; seq 20; echo 'RuntimeError: See above'")
+    assert "did not start: ValueError: the real cause" in make("submission", fails=True, **variables)
+
+    machine("vllm", STAND_IN.format(python=sys.executable, log=str(log)))
     assert "second_20_stage1_scan failed: 1 of 1 clips fell back" in make("submission", fails=True, **variables)
     started = [line.split() for line in log.read_text().splitlines()]
-    assert [model.split("-")[2] for _, model in started] == ["32B", "235B"]
+    assert [model for _, model in started] == ["first", "bad"]
     assert not any(psutil.pid_exists(int(pid)) for pid, _ in started)
+
+    (tmp_path / "p.yaml").write_text(
+        "{chain: [stage1_scan, bbox_snap], model: third, detector: detr, detector_side: 64}"
+    )
+    run = psutil.Popen(make_command("submission", window_frames=0, **variables), cwd=REPO)
+    while not (tmp_path / "out/31_bbox_snap/parameters.yaml").exists():
+        assert run.poll() is None
+        time.sleep(0.05)
+    pid, model = log.read_text().split()[-2:]
+    assert model == "third" and not psutil.pid_exists(int(pid))
+    run.kill()
 
 
 RAY_RUN = """

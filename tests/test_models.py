@@ -4,14 +4,16 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tokenizers
 import torch
 import transformers
-from footage import clock, run_stages
+from footage import clock, competition, run_stages
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,6 +21,8 @@ from accident_lib import TYPES
 from accident_lib.errors import RunError
 from accident_lib.pipeline.vllm_server import free_port, healthy
 from accident_lib.runtime.processes import dies_with_parent
+from accident_lib.vlm import transformers_backend
+from accident_lib.vlm.bill import current_bill
 from accident_lib.vlm.frames import visual_tokens
 
 STAGES = ["stage1_scan", "stage2_time", "stage3_point", "type_rule"]
@@ -73,6 +77,45 @@ def test_a_tiny_random_qwen_keeps_to_the_schema_and_to_our_token_count(tmp_path)
     assert exchange["usage"]["prompt_tokens"] - text_tokens == exchange["usage"]["visual_tokens"] == 510
 
 
+def test_the_attention_for_older_gpus_equals_the_usual_one_and_leaves_no_heads_grouped(monkeypatch):
+    torch.manual_seed(0)
+    query, key, value = torch.randn(1, 8, 5, 16), torch.randn(1, 2, 5, 16), torch.randn(1, 2, 5, 16)
+    module = SimpleNamespace(num_key_value_groups=4, is_causal=True)
+    usual, _ = transformers_backend.sdpa_attention_forward(module, query, key, value, None)
+    kernel, calls = torch.nn.functional.scaled_dot_product_attention, []
+    monkeypatch.setattr(
+        torch.nn.functional, "scaled_dot_product_attention", lambda *a, **k: calls.append(k) or kernel(*a, **k)
+    )
+    ours, _ = transformers_backend.repeated_heads_attention(module, query, key, value, None)
+    assert torch.allclose(ours, usual, atol=1e-6) and not calls[0].get("enable_gqa")
+
+
+@pytest.mark.parametrize(("fault", "reason"), [("overflow", "overflowed"), ("memory", "out of memory")])
+def test_two_copies_answer_at_once_and_a_fault_costs_one_clip(fault, reason, tmp_path, monkeypatch):
+    """Two copies on the CPU stand in for two GPUs."""
+    together, networks = threading.Barrier(2, timeout=60), set()
+    load_network = transformers_backend.load_network
+
+    def first_request(network, _, output):
+        if id(network) not in networks:
+            networks.add(id(network))
+            if together.wait() == 0:
+                if fault == "memory":
+                    raise torch.OutOfMemoryError
+                output.logits.fill_(float("nan"))
+
+    def load(*arguments):
+        network = load_network(*arguments)
+        network.register_forward_hook(first_request)
+        return network
+
+    monkeypatch.setattr(transformers_backend, "devices_for", lambda _: ["cpu", "cpu"])
+    monkeypatch.setattr(transformers_backend, "load_network", load)
+    data = competition(tmp_path / "data", ["highway"] * 4, 1)
+    answers = run_stages(data, tmp_path, ["stage3_point"], model=tiny_qwen(tmp_path / "qwen"), trial=False)
+    assert sorted(reason in answer.status for answer in answers.values()) == [False, False, False, True]
+
+
 def test_a_missing_model_stops_the_run(tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(RunError, match="Cannot load"):
@@ -80,7 +123,7 @@ def test_a_missing_model_stops_the_run(tmp_path):
 
 
 def test_the_chain_runs_against_transformers_serve(tmp_path, monkeypatch):
-    """That server ignores the schema, so its replies are unusable: each must arrive, be kept and be marked."""
+    """That server ignores the schema, so its random model never ends a reply: each must arrive, be billed and be marked."""
     folder, port = str(tiny_qwen(tmp_path / "qwen")), free_port()
     command = [
         str(Path(sys.executable).with_name("transformers")),
@@ -96,13 +139,21 @@ def test_the_chain_runs_against_transformers_serve(tmp_path, monkeypatch):
         while not healthy(port):
             assert server.poll() is None
             time.sleep(0.2)
+        monkeypatch.setenv("ACCIDENT_BILL", str(tmp_path / "bill"))
         monkeypatch.setenv("ENDPOINT", f"http://127.0.0.1:{port}/v1")
-        options = {"model": folder, "backend": "server", "max_fallback_share": 1.0, "reply_tokens": 8}
+        options = {
+            "model": folder,
+            "backend": "server",
+            "max_fallback_share": 1.0,
+            "reply_tokens": 8,
+            "request": {"max_tokens": 8},
+            "trial": False,
+        }
         answer = run_stages(clock(tmp_path / "a.mp4", 1), tmp_path, STAGES[:3], **options)["a.mp4"]
     finally:
         server.terminate()
         server.wait()
-    assert answer.trace["exchanges"][0]["usage"]["prompt_tokens"] > 64 and answer.status.count("no usable") == 3
+    assert answer.status.count("cut off") == 3 and current_bill().totals["prompt_tokens"] > 3 * 64
 
 
 def test_the_baseline_gives_the_published_answer(shared, tmp_path):

@@ -25,7 +25,7 @@ def test_the_winner_is_the_papers():
         "235B",
     ]
     assert steps["30_ensemble"]["second_source"] == "out/second_23_type_rule"
-    assert steps["31_bbox_snap"]["detector"] == "retinanet"
+    assert [steps["31_bbox_snap"][name] for name in ("detector", "snap_rule")] == ["retinanet", "smallest_move"]
 
 
 def test_overrides_go_to_every_stage_or_to_one_and_stages_can_be_skipped():

@@ -91,3 +91,9 @@ def test_probabilities_when_the_quote_is_part_of_the_token():
     tokens = [token('{"collision":'), token(' "no', **{' "no': 0.6, ' "yes': 0.2}), token('"}')]
     assert choice_probabilities(tokens, "collision", ["yes", "no"]) == pytest.approx({"yes": 0.25, "no": 0.75})
     assert choice_probabilities([], "collision", ["yes", "no"]) is None
+
+
+def test_an_unchosen_s_is_sideswipe_where_single_is_one_token():
+    tokens = [token('{"type": "'), token("t", t=0.36, s=0.34, single=0.30), token('-bone"}')]
+    expected = dict.fromkeys(TYPES, 0) | {"t-bone": 0.36, "sideswipe": 0.34, "single": 0.30}
+    assert choice_probabilities(tokens, "type", TYPES) == pytest.approx(expected)

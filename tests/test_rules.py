@@ -36,9 +36,11 @@ def test_passes_cover_a_clip_of_any_length(duration):
     assert all(end - start <= 32 + 1e-6 for start, end in spans)
 
 
-def test_the_dense_window_keeps_its_centre():
-    dense = winner.offsets([-2, 2], 4, 12)
-    assert (len(set(dense)), dense[0], dense[-1]) == (12, -2, 2) and 0 in dense
+def test_the_dense_window_keeps_its_centre_and_its_frames_near_the_start():
+    dense = winner.with_centre(winner.window(10, [-2, 2], 30, 4, 12), 10)
+    assert (len(set(dense)), dense[0], dense[-1]) == (12, 8, 12) and 10 in dense
+    assert len(winner.window(1, [-2, 2], 30, 4, 12)) == 12
+    assert winner.window(20, [-8, 4], 30, 0.5, 4) == [12, 16, 20, 24]
 
 
 def test_the_two_snap_rules_differ_and_a_long_move_is_cancelled():
@@ -67,9 +69,3 @@ def test_a_crop_is_inside_the_frame_and_holds_its_box(box, size):
     crop = zoom.crop_around(box, size, 2.2, 0.3, 1.6)
     assert 0 <= crop[0] < crop[2] <= 1 and 0 <= crop[1] < crop[3] <= 1
     assert zoom.holds(crop, box[:2]) and zoom.holds(crop, box[2:])
-
-
-def test_a_verdict_moves_probability_between_leads():
-    leads = [zoom.Lead(1, (0, 0, 1, 1), probability, "motion", 0, 2) for probability in (0.6, 0.2)]
-    assert [lead.probability for lead in zoom.reweighed(leads, 0, 0.25, 0.02)] == pytest.approx([1 / 3, 1 / 3])
-    assert zoom.reweighed(leads, 0, 0.0, 0.02)[0].probability > 0

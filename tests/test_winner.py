@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from footage import (
 )
 from torchvision.models.detection import retinanet_resnet50_fpn_v2
 
-from accident_lib.devtools.fake_server import asked_for, scripted_server
+from accident_lib.devtools.fake_server import asked_for, scripted_server, texts_of
 from accident_lib.errors import RunError
 from accident_lib.models import detector
 from accident_lib.pictures import labelled
@@ -49,6 +50,16 @@ def test_the_worked_example_and_what_a_changed_alpha_asks(run, tmp_path):
     assert [(stage_of(body), number_in(images_of(body)[0])) for body in run(data, alpha=1.0)[1]] == [(3, 65)] * 2
 
 
+def test_the_prompts_keep_to_the_winners_code(run, tmp_path):
+    _, bodies = run(competition(tmp_path / "data", ["signalized_intersection"]))
+    first, second, third = map(texts_of, bodies)
+    assert (
+        "How many vehicles" in first[0] and "common types are t-bone (" in first[0] and '{"accident_time"' in first[0]
+    )
+    assert "lone vehicle" in second[0] and not re.search(r"\d", second[0])  # the first time is not given away
+    assert not "".join(first[1:] + second[1:]).strip() and "Point to" in third[-1]
+
+
 def test_stages_run_in_another_order(run, tmp_path):
     answers, bodies = run(clock(tmp_path / "a.mp4"), ["stage1_scan", "stage3_point", "stage2_time"])
     assert answers[0].values == [5.525, 0.25, 0.75, "t-bone"]
@@ -61,11 +72,13 @@ def test_every_burned_in_time_is_true_and_stage_3_has_none(run, tmp_path):
     for body in bodies:
         for image in images_of(body):
             index = number_in(image)
-            options = {other: labelled(numbered(index, size), f"t={other / fps:.2f}s") for other in range(12 * fps)}
+            options = {
+                other: labelled(numbered(index, size), f"t={other / fps:.2f}s", 0.9) for other in range(12 * fps)
+            }
             options[None] = numbered(index, size)
             best = min(options, key=lambda other: np.abs(options[other][:30].astype(int) - image[:30]).sum())
             assert best == (None if stage_of(body) == 3 else index)
-    assert [len(images_of(body)) for body in bodies] == [48, 14, 1]
+    assert [len(images_of(body)) for body in bodies] == [48, 15, 1]
 
 
 def sighting(at, otherwise):

@@ -16,6 +16,7 @@ def parser() -> argparse.ArgumentParser:
     predict = commands.add_parser("predict", help="print the answer for each video")
     predict.add_argument("paths", metavar="PATH", nargs="+", help="a video, a folder of videos or a dataset")
     predict.add_argument("--preset", default="motion", help="the method (default: motion)")
+    predict.add_argument("--model", default="", help="the model to ask, as with --preset focus")
     predict.add_argument("--params", metavar="FILE", help="a YAML file of overrides")
     predict.add_argument(
         "--set", metavar="NAME=VALUE", action="append", default=[], help="a parameter or a setting, such as reach=30"

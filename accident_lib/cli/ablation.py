@@ -16,11 +16,12 @@ from accident_lib.cli.invocation import Invocation
 from accident_lib.dataset import dataset_of
 from accident_lib.errors import RunError, unknown
 from accident_lib.files import SUBMISSION
-from accident_lib.pipeline.chain import run_chain
+from accident_lib.pipeline.chain import accounted, run_chain
 from accident_lib.pipeline.executor import Executor
 from accident_lib.pipeline.notebooks import notebooks
 from accident_lib.pipeline.overrides import Overrides
 from accident_lib.pipeline.presets import STRUCTURE, parameters_of, plan, preset_files
+from accident_lib.pipeline.summary import bill_lines
 from accident_lib.pipeline.vllm_server import Servers
 
 USUAL = "methods table1 table2 table3 sweeps"  # the negative results need five more models
@@ -61,7 +62,7 @@ def run_jobs(jobs: Sequence[Job], layers: dict[str, list[Overrides]], out: Path,
     """Return the cause for each job that did not finish: the first line of its error."""
     causes: dict[str, str] = {}
     ordered = [job for group in by_model(jobs, layers) for job in group]
-    with Servers(out) as servers:
+    with Servers(out) as servers, accounted(out):  # one BUDGET for all rows
         for number, job in enumerate(ordered, 1):
             print(f"== {job.name} ({number} of {len(jobs)}) ==", flush=True)
             try:
@@ -145,5 +146,7 @@ def ablation(given: Invocation) -> None:
     tables.write_sweeps(runs, causes)
     print()
     print_figures(out)
+    for line in bill_lines(out):
+        print(line)
     if len(causes) == len(jobs):
         raise RunError("No row could be run; the causes are above.")

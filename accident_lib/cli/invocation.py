@@ -18,15 +18,16 @@ class Target(NamedTuple):
     executes_notebooks: bool = False
 
 
-CHAIN = "PRESET OUT DATA SPLIT LIMIT PARAMS CALIBRATE LABELS METRIC"
+CHAIN = "PRESET MODEL OUT DATA SPLIT LIMIT PARAMS CALIBRATE LABELS METRIC"
 STUDY = "RUNS PRED PRESET OUT DATA LABELS METRIC"
 TARGETS = {
-    "demo": Target("run", "PRESET OUT LIMIT PARAMS", True),
+    "demo": Target("run", "PRESET MODEL OUT LIMIT PARAMS", True),
     "submission": Target("run", CHAIN, True),
+    "estimate": Target("run", CHAIN),
     "decide": Target("run", "PRED SCORES METADATA OUT SPLIT LIMIT PARAMS CALIBRATE LABELS METRIC", True),
     "score": Target("run", "PRED LABELS METRIC OUT PRESET"),
     "lab": Target("run", ""),
-    "serve": Target("run", "PRESET OUT PARAMS"),
+    "serve": Target("run", "PRESET MODEL OUT PARAMS"),
     "clean": Target("run", "PRESET OUT"),
     "analysis": Target("analyse", f"{STUDY} SPLIT METADATA PARAMS", True),
     "figures": Target("analyse", f"{STUDY} SYNTHETIC PARAMS", True),
@@ -44,6 +45,13 @@ def split_assignments(assignments: list[str]) -> dict[str, str]:
         if "=" not in each:
             raise RunError(f"'{each}' is not of the form NAME=VALUE.")
     return dict(each.split("=", 1) for each in assignments)
+
+
+def model_overrides(model: str) -> Overrides:
+    """With ENDPOINT, a model's name is the one to send there."""
+    if not model:
+        return {}
+    return {"model": model} | ({"backend": "server"} if settings.variable("ENDPOINT") else {})
 
 
 class Invocation:
@@ -107,9 +115,13 @@ class Invocation:
         return name
 
     def overrides(self) -> list[Overrides]:
-        """PARAMS, and over it the parameters of the command line."""
+        """PARAMS, and over it the parameters of the command line, and MODEL."""
         file = self.text("PARAMS")
-        return [read_overrides(settings.resolve(file)) if file else {}, self.parameters]
+        return [
+            read_overrides(settings.resolve(file)) if file else {},
+            self.parameters,
+            model_overrides(self.text("MODEL")),
+        ]
 
     def chain_overrides(self) -> list[Overrides]:
         """Those, and over them the variables that stand for parameters."""

@@ -5,7 +5,7 @@ import json
 import sys
 
 from accident_lib import settings
-from accident_lib.cli.invocation import split_assignments
+from accident_lib.cli.invocation import model_overrides, split_assignments
 from accident_lib.errors import RunError
 from accident_lib.pipeline.api import predict_all, split_keywords
 from accident_lib.pipeline.overrides import from_assignments, read_overrides
@@ -23,8 +23,14 @@ def predict(arguments: argparse.Namespace) -> None:
     """One bad file costs no other its answer, but the exit status tells."""
     parameters, machine = split_keywords(from_assignments(split_assignments(arguments.set)))
     from_file = read_overrides(settings.resolve(arguments.params)) if arguments.params else {}
-    layers = [{"max_fallback_share": 1.0}, from_file, parameters, {"data": arguments.paths}]
     with settings.overridden(machine | {"ACCIDENT_PROGRESS": "terminal" if sys.stderr.isatty() else "off"}):
+        layers = [
+            {"max_fallback_share": 1.0},
+            from_file,
+            parameters,
+            model_overrides(arguments.model),
+            {"data": arguments.paths},
+        ]
         predictions = predict_all(arguments.preset, layers)
     for each in predictions:
         print(as_json(each) if arguments.json else f"{each.clip.path}: {in_words(each.answer)}")

@@ -29,9 +29,23 @@ def run_preset(given: Invocation, preset: str, layers: list[Overrides], out: Pat
     print(summarise(run_chain(preset, layers, out, given.executor), out, labels, metric))
 
 
+def preset_of(given: Invocation) -> str:
+    if given.text("MODEL") and not given.text("PRESET"):
+        raise RunError("The default preset, motion, asks no model. With MODEL, give PRESET=focus.")
+    return given.text("PRESET", "motion")
+
+
 def submission(given: Invocation) -> None:
-    preset = given.text("PRESET", "motion")
+    preset = preset_of(given)
     run_preset(given, preset, given.overrides_with_data(), given.out(preset))
+
+
+def estimate(given: Invocation) -> None:
+    from accident_lib.pipeline.costs import estimate_text  # only here, as it loads OpenCV
+
+    preset = preset_of(given)
+    with settings.overridden({"ACCIDENT_PROGRESS": "terminal"}):
+        print(estimate_text(plan(preset, given.overrides_with_data(), given.out(preset))))
 
 
 def demo(given: Invocation) -> None:

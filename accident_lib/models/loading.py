@@ -10,14 +10,21 @@ from accident_lib import settings
 from accident_lib.errors import RunError, unknown
 from accident_lib.files import stamp
 from accident_lib.runtime import extras
+from accident_lib.runtime.gpus import find_gpus
+from accident_lib.workers import say
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 one_at_a_time = threading.RLock()  # clips run in threads; a model takes the whole device
 
 
+@cache
 def device() -> str:
     import torch
 
+    if not torch.cuda.is_available() and find_gpus():
+        say(
+            "This machine has an NVIDIA GPU that PyTorch cannot use (is the driver too old?), so models run on the CPU."
+        )
     return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 
 

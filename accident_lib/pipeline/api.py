@@ -1,7 +1,6 @@
 """The Python calls. They run the notebooks' own cells: those of the workspace here, or else the packaged ones."""
 
 import os
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -9,15 +8,15 @@ from typing import Any
 
 from accident_lib import settings
 from accident_lib.errors import RunError
-from accident_lib.pipeline.chain import require_libraries, run_chain
+from accident_lib.pipeline.chain import accounted, priced_in_time, require_libraries, run_chain
 from accident_lib.pipeline.executor import Executor
-from accident_lib.pipeline.notebooks import run_cells
+from accident_lib.pipeline.notebooks import run_quietly
 from accident_lib.pipeline.overrides import Overrides
 from accident_lib.pipeline.prediction import Prediction
-from accident_lib.pipeline.presets import Step, plan, without_effect
+from accident_lib.pipeline.presets import plan, without_effect
 from accident_lib.pipeline.scoring import score_file
 from accident_lib.pipeline.shipped import edit_notes
-from accident_lib.pipeline.summary import FinishedRun, summarise
+from accident_lib.pipeline.summary import FinishedRun, bill_lines, summarise
 from accident_lib.pipeline.vllm_server import Servers, require_servers
 from accident_lib.predictions import read_predictions, read_summary, table_in
 from accident_lib.tables import read_answers
@@ -31,15 +30,6 @@ def split_keywords(keywords: dict[str, Any]) -> tuple[Overrides, dict[str, str]]
     return parameters, {name.upper(): str(keywords[name]) for name in keywords if name not in parameters}
 
 
-def run_quietly(step: Step) -> None:
-    """Without its illustrations. Figures that a stage draws in untagged cells are closed."""
-    open_before = set(sys.modules["matplotlib.pyplot"].get_fignums()) if "matplotlib.pyplot" in sys.modules else set()
-    run_cells(step.notebook, step.parameters, skipped=["show"])
-    if pyplot := sys.modules.get("matplotlib.pyplot"):
-        for number in set(pyplot.get_fignums()) - open_before:
-            pyplot.close(number)
-
-
 def predict_all(preset: str, overrides: list[Overrides]) -> list[Prediction]:
     """A chain in this process, whose models and workers stay loaded for the next call. It keeps only the cache."""
     from accident_lib.stage import read_clips
@@ -48,12 +38,14 @@ def predict_all(preset: str, overrides: list[Overrides]) -> list[Prediction]:
         steps = plan(preset, overrides, Path(folder))[:-1]  # no submission is written
         require_libraries(steps)
         require_servers(steps)
-        for step in steps:
-            if not step.is_served:
-                servers.stop()
-            servers.run(step, partial(run_quietly, step))
+        with accounted(Path(folder)):
+            for step in priced_in_time(steps):
+                if not step.is_served:
+                    servers.stop()
+                servers.run(step, partial(run_quietly, step.notebook, step.parameters))
         table = steps[-1].table(Path(folder))
         notes = edit_notes(preset, steps) + without_effect(preset, overrides, steps) + read_summary(table)["notes"]
+        notes += bill_lines(Path(folder))
         answers = read_predictions(table)
         return [Prediction.of(answers[clip.path], clip, notes) for clip in read_clips(table)]
 
@@ -88,7 +80,7 @@ def run(preset: str, data: Place, out: Place | None = None, **overrides: Any) ->
     folder = settings.resolve(out or f"outputs/{preset}")
     with settings.overridden(machine), Executor() as executor:
         steps = run_chain(preset, [parameters, {"data": str(settings.resolve(data))}], folder, executor)
-    return summarise(steps, folder)
+        return summarise(steps, folder)
 
 
 def score(predictions: Place, labels: Place, metric: str = "benchmark") -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Bringing a run's folder up to date: each stale step's notebook is executed in turn."""
 
-from contextlib import nullcontext
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -9,13 +11,22 @@ import yaml
 from accident_lib import settings
 from accident_lib.dataset import Dataset, dataset_of
 from accident_lib.errors import EditedError, RunError
-from accident_lib.files import PARAMETERS, PREDICTIONS, PREVIOUS_SUBMISSION, RUN, SUBMISSION, read_lines, write_text
+from accident_lib.files import (
+    BILL,
+    PARAMETERS,
+    PREDICTIONS,
+    PREVIOUS_SUBMISSION,
+    RUN,
+    SUBMISSION,
+    read_lines,
+    write_text,
+)
 from accident_lib.pipeline import run_folder, staleness
 from accident_lib.pipeline.executor import Executor
 from accident_lib.pipeline.overrides import Overrides
-from accident_lib.pipeline.presets import Step, plan, without_effect
+from accident_lib.pipeline.presets import Step, is_provisional, plan, without_effect
 from accident_lib.pipeline.vllm_server import Servers, require_servers
-from accident_lib.predictions import table_in
+from accident_lib.predictions import read_predictions, read_summary, table_in, write_predictions
 from accident_lib.runtime import extras
 
 
@@ -45,7 +56,32 @@ def require_libraries(steps: list[Step]) -> None:
     if settings.variable("RAY_ADDRESS"):
         extras.require(["ray"], "RAY_ADDRESS")
     for step in steps:
-        extras.require(staleness.code_of(step).packages - {"ray"}, step.notebook.name)
+        extras.require(staleness.code_of(step).packages & extras.FOR_MODELS, step.notebook.name)
+
+
+def accounted(out: Path) -> AbstractContextManager[None]:
+    """Keep the bill in this folder and count hours from now, unless a command that runs several chains does so."""
+    own = {"ACCIDENT_BILL": str(out / BILL), "ACCIDENT_STARTED": str(time.time())}
+    return settings.overridden({**own, **settings.overrides.get()})
+
+
+def priced_in_time(steps: list[Step]) -> Iterator[Step]:
+    """Just before the first step that asks a server, the rest of the chain is priced. Its input is there by then."""
+    first = next((step for step in steps if step.is_served), None)
+    for number, step in enumerate(steps):
+        if step is first:
+            from accident_lib.pipeline.costs import require_affordable  # only here, as it loads OpenCV
+
+            require_affordable(steps[number:])
+        yield step
+
+
+def write_provisional(step: Step, out: Path) -> None:
+    """A whole submission from a step's table, for a session that may be killed before the chain ends."""
+    summary = read_summary(step.table(out))
+    summary["clips_file"] = f"{step.name}/{summary['clips_file']}"
+    summary["notes"].append(f"Provisional: the run had got as far as {step.name}.")
+    write_predictions(out / SUBMISSION, read_predictions(step.table(out)), summary, status=False)
 
 
 def run_step(step: Step, steps: list[Step], out: Path, executor: Executor, servers: Servers) -> None:
@@ -86,6 +122,9 @@ def run_chain(
             run_folder.withdraw(stale, out)
         else:
             print("Nothing to do: every stage is up to date.")
-        for step in stale:
-            run_step(step, steps, out, executor, servers)
+        with accounted(out):
+            for step in priced_in_time(stale):
+                if is_provisional(preset, overrides) and step.after and not step.is_second:
+                    write_provisional(next(each for each in steps if each.name == step.after[0]), out)
+                run_step(step, steps, out, executor, servers)
     return steps

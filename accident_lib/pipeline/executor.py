@@ -15,6 +15,7 @@ from accident_lib.runtime import edits, sources
 from accident_lib.runtime.processes import Child
 
 EXECUTED, FAILED = "executed.ipynb", "failed.ipynb"
+PASSED_ON = [*settings.MACHINE_SETTINGS, "OPENAI_API_KEY", "ACCIDENT_BILL", "ACCIDENT_STARTED"]
 
 
 def warm_up() -> None:
@@ -82,7 +83,7 @@ class Executor:
         """Return the files of the user's own modules that were loaded."""
         folder.mkdir(parents=True, exist_ok=True)
         (folder / EXECUTED).unlink(missing_ok=True)
-        variables = {name: settings.variable(name) for name in [*settings.MACHINE_SETTINGS, "OPENAI_API_KEY"]}
+        variables = {name: settings.variable(name) for name in PASSED_ON}
         variables["ACCIDENT_PROGRESS"] = "terminal"
         try:
             return self.start().submit(execute_here, notebook, folder, parameters, variables).result()

@@ -115,3 +115,12 @@ def run_cells(notebook: Path, parameters: Mapping[str, Any], skipped: Collection
             if "parameters" in cell.tags:
                 variables |= deepcopy(dict(parameters))
     return variables
+
+
+def run_quietly(notebook: Path, parameters: Mapping[str, Any]) -> None:
+    """Run a notebook without its illustrations. Figures that a stage draws in untagged cells are closed."""
+    open_before = set(sys.modules["matplotlib.pyplot"].get_fignums()) if "matplotlib.pyplot" in sys.modules else set()
+    run_cells(notebook, parameters, skipped=["show"])
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        for number in set(pyplot.get_fignums()) - open_before:
+            pyplot.close(number)

@@ -15,7 +15,7 @@ from accident_lib.parameters import checked, plain
 from accident_lib.pipeline.notebooks import defaults, notebook_folder, notebooks, run_tagged
 from accident_lib.pipeline.overrides import Overrides, merged, read_overrides
 
-STRUCTURE = {"extends", "chain", "skip", "second", "serve"}  # keys that shape the chain
+STRUCTURE = {"extends", "chain", "skip", "second", "serve", "provisional"}  # keys that shape the chain
 WIRING = {"source", "out", "second_source", "submission"}  # parameters that the chain sets
 # Options of `vllm serve` that set how much a server can do at once, and not what it answers.
 CAPACITY_OPTIONS = {
@@ -54,6 +54,19 @@ class Step:
     @property
     def is_served(self) -> bool:
         return self.parameters.get("backend") == "server"
+
+    @property
+    def needs_vllm(self) -> bool:
+        """Whether its server is ours to start: there is no ENDPOINT, and the model is no provider's."""
+        if not self.is_served or settings.variable("ENDPOINT"):
+            return False
+        from accident_lib.vlm.providers import split_name  # only here, as it loads OpenCV
+
+        return not split_name(self.parameters["model"])[0]
+
+    @property
+    def asks_a_model(self) -> bool:
+        return {"model", "backend"} <= self.parameters.keys()
 
     def table(self, out: Path) -> Path:
         return out / SUBMISSION if self.stage == "submission" else out / self.name / PREDICTIONS
@@ -160,9 +173,13 @@ def step_for(stage: str, layers: list[Overrides], inputs: dict[str, Step], out: 
     after = [step.name for step in inputs.values()]
     step = Step(stage, notebooks()[stage], resolve(stage, layers), after, serve, is_second)
     wiring: dict[str, Any] = {name: str(out / earlier.name) for name, earlier in inputs.items()}
+    if step.asks_a_model:
+        from accident_lib.vlm.backends import backend_for  # only here, as it loads OpenCV
+
+        wiring["backend"] = backend_for(step.parameters["model"], step.parameters["backend"])
     wiring["out"] = str(out / step.name)
     wiring["submission"] = str(out / SUBMISSION)
-    if step.is_served and serve:
+    if wiring.get("backend") == "server" and serve:
         wiring["serve"] = {name: value for name, value in serve.items() if name not in CAPACITY_OPTIONS}
     step.parameters.update({name: value for name, value in wiring.items() if name in step.parameters})
     return step
@@ -202,13 +219,19 @@ def plan(preset: str, overrides: list[Overrides], out: Path) -> list[Step]:
     return steps
 
 
+def is_provisional(preset: str, overrides: list[Overrides]) -> bool:
+    """Whether a submission is to be on disk after every stage."""
+    values = [layer["provisional"] for layer in [*lineage(preset).values(), *overrides] if "provisional" in layer]
+    return bool(values) and checked("provisional", values[-1], bool)
+
+
 def without_effect(preset: str, overrides: list[Overrides], steps: list[Step]) -> list[str]:
     """A note for each thing that the user has set, and that this chain does not use."""
-    used = {"chain", "skip"}.union(*({step.stage, *step.parameters} - STRUCTURE for step in steps))
+    used = {"chain", "skip", "provisional"}.union(*({step.stage, *step.parameters} - STRUCTURE for step in steps))
     is_served = any(step.is_served for step in steps)
     if any(step.is_second for step in steps):
         used.add("second")
-    if is_served and not settings.variable("ENDPOINT"):
+    if any(step.needs_vllm for step in steps):
         used.add("serve")
     unused = [name for layer in overrides for name in layer if name not in used]
     chain = latest(list(lineage(preset).values()) + overrides, "chain")
@@ -217,6 +240,10 @@ def without_effect(preset: str, overrides: list[Overrides], steps: list[Step]) -
     notes = [f"`{name}` has no effect: no stage of this run uses it." for name in unused if name != "serve"]
     if "serve" in unused:
         notes.append("`serve` does not reach a server, as this run starts none.")
-    if settings.variable("ENDPOINT") and not is_served and any("backend" in step.parameters for step in steps):
+    if settings.variable("ENDPOINT") and not is_served and any(step.asks_a_model for step in steps):
         notes.append("ENDPOINT has no effect, as `backend` is not `server`.")
+    if not is_served:
+        notes += [
+            f"{name} has no effect: this run asks no server." for name in ("PRICE", "BUDGET") if settings.variable(name)
+        ]
     return notes

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from accident_lib.errors import RunError
 from accident_lib.files import (
+    BILL,
     PREVIOUS_SUBMISSION,
     REPORT,
     REPORT_FILES,
@@ -57,7 +58,7 @@ def written_by_run(out: Path) -> list[Path]:
     folders = [name for name in read_record(out / RUN)["folders"] if re.fullmatch(r"[\w -]+", name)]
     table = Path(SUBMISSION)
     names = [*folders, SUBMISSION, summary_file(table).name, trace_file(table).name, PREVIOUS_SUBMISSION]
-    names += [SCORE, REPORT, REPORT_FILES, SERVER_LOG, "chain.mk", RUN]  # 0.1.0 wrote a chain.mk
+    names += [SCORE, REPORT, REPORT_FILES, BILL, SERVER_LOG, "chain.mk", RUN]  # 0.1.0 wrote a chain.mk
     return [out / name for name in names if (out / name).exists()]
 
 

@@ -43,10 +43,10 @@ def code_of(step: Step) -> sources.Dependencies:
     for cell in code_cells(step.notebook):
         with suppress(SyntaxError):  # the notebook reports it, in its cell
             names |= imports_of_cell(cell.code)
-    if "backend" in step.parameters:
+    if step.asks_a_model:
         from accident_lib.vlm.backends import backend_module  # only here, as it loads OpenCV
 
-        names.add(backend_module(step.parameters["backend"]))
+        names.add(backend_module(step.parameters["backend"], step.parameters["model"]))
     return sources.dependencies(names)
 
 

@@ -9,14 +9,14 @@ import pandas as pd
 from accident_lib import metrics
 from accident_lib.dataset import dataset_of
 from accident_lib.errors import RunError, list_some
-from accident_lib.files import RUN, SCORE, SUBMISSION, read_record, write_record
+from accident_lib.files import BILL, RUN, SCORE, SUBMISSION, read_record, write_record
 from accident_lib.pipeline.prediction import in_words
 from accident_lib.pipeline.presets import Step
 from accident_lib.pipeline.scoring import SCORES, score_file, score_line
 from accident_lib.predictions import Answer, held_out, read_predictions, read_summary, to_table
 from accident_lib.tables import read_answers
 
-USAGE = ["requests", "cache_hits", "visual_tokens", "reply_tokens", "refitted"]
+USAGE = ["requests", "cache_hits", "visual_tokens", "refitted"]
 FEW_CLIPS = 10  # up to this many answers are printed
 
 
@@ -54,12 +54,27 @@ def stage_table(steps: list[Step], out: Path, labels: pd.DataFrame | None, metri
 
 def problem_lines(steps: list[Step], out: Path, answers: dict[str, Answer]) -> list[str]:
     lines = []
-    if marked := [f"\n  {path}: {answer.status}" for path, answer in answers.items() if answer.problems]:
+    unasked = {path: each for path, answer in answers.items() for each in answer.problems if each.kind == "not_asked"}
+    others = {
+        path: answer for path, answer in answers.items() if any(each.kind != "not_asked" for each in answer.problems)
+    }
+    if marked := [f"\n  {path}: {answer.status}" for path, answer in others.items()]:
         where = f"see `status` in {steps[-2].name}"
         lines.append(f"{len(marked)} of {len(answers)} clips are not ok ({where}):{list_some(marked, 20)}")
+    if unasked:
+        reason = min((problem.message for problem in unasked.values()), key=len)
+        lines.append(f"{len(unasked):,} of {len(answers):,} clips keep all or part of an earlier answer: {reason}.")
     if any(read_summary(step.table(out)).get("to_retry") for step in steps):
-        lines.append("The same command tries the clips that met an error again.")
+        lines.append("The same command tries those clips again, and repeats no request that was answered.")
     return lines
+
+
+def bill_lines(out: Path) -> list[str]:
+    if not (out / BILL).exists():
+        return []
+    from accident_lib.vlm.bill import Bill  # only here, as it loads OpenCV
+
+    return [Bill(out / BILL).in_words()]
 
 
 def summarise(
@@ -83,7 +98,7 @@ def summarise(
     if len(answers) <= FEW_CLIPS and not summary["smoke_test"]:
         lines += [f"{path}: {in_words(answer)}" for path, answer in answers.items()]
     lines += [f"Note: {note}" for note in notes]
-    lines += problem_lines(steps, out, answers)
+    lines += problem_lines(steps, out, answers) + bill_lines(out)
     result = None if unseen is None else score_file(submission, labels, metric)
     if result:
         write_record(out / SCORE, result)

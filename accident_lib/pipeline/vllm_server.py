@@ -3,8 +3,8 @@
 import json
 import math
 import os
+import re
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
@@ -19,48 +19,42 @@ from accident_lib import settings
 from accident_lib.errors import NoServerError, RunError
 from accident_lib.files import SERVER_LOG
 from accident_lib.pipeline.presets import Step
+from accident_lib.pipeline.vllm_needs import require_machine, vllm_home
 from accident_lib.runtime.processes import dies_with_parent
 
 Result = TypeVar("Result")
 
 VLLM = "vllm==0.36.0"  # `make test-vllm` checks our arguments against this release
 START_SECONDS = 4 * 3600  # the first start downloads the weights
-
-
-def require_gpus(step: Step) -> None:
-    listing = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
-    found = sum(line.startswith("GPU") for line in (listing or "").splitlines())
-    needed = math.prod(step.serve.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline", "data"))
-    model = step.parameters["model"]
-    if not found:
-        raise RunError(
-            f"{model} needs an NVIDIA GPU or a server, and this machine has no GPU and no ENDPOINT.\n"
-            "  ENDPOINT=http://host:8000/v1   use an OpenAI-compatible server that has the model\n"
-            "  PRESET=motion                  needs only a CPU\n"
-            "  make demo PRESET=winner        runs every stage on small models"
-        )
-    if found < needed:
-        raise RunError(f"{model} is set to use {needed} GPUs, and this machine has {found}. Change `serve` in PARAMS.")
+REQUEST_SECONDS = (
+    24 * 3600
+)  # a request's time-out counts its wait in the queue, and ending it would waste the GPU's work
+VLLM_SETTINGS = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_ENGINE_READY_TIMEOUT_S": str(START_SECONDS),  # with data parallelism, it would give up after 600
+    "VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES": "0",  # no limit: 320 frames can pass its own
+}
 
 
 def require_servers(steps: list[Step]) -> None:
     """Refuse now what is sure to fail after hours of earlier stages."""
-    for step in steps:
-        if not step.is_served:
-            continue
-        from accident_lib.vlm.model import Model, has_answered  # only here, as it loads OpenCV
+    if not any(step.is_served for step in steps):
+        return
+    from accident_lib.vlm import Model, connection, prices  # only here, as they load OpenCV
 
-        if has_answered(step.parameters["model"]):
-            continue
-        if settings.variable("ENDPOINT"):
-            Model(step.parameters["model"], "server").connect()
-        else:
-            require_gpus(step)
+    if prices.budget() == 0:
+        return
+    unanswered = [step for step in steps if step.is_served and not connection.has_answered(step.parameters["model"])]
+    for step in unanswered:
+        if not step.needs_vllm:
+            Model.of(step.parameters).connection.backend()
+    if ours := [step for step in unanswered if step.needs_vllm]:
+        require_machine(ours)
 
 
 def install_vllm() -> Path:
     """The bin folder of vLLM's environment, which is made on first use."""
-    home = settings.resolve(settings.variable("VLLM_VENV", ".venv-vllm"))
+    home = vllm_home()
     if not (home / "bin/vllm").exists():
         print(f"Installing {VLLM} into {home} (about 9 GB)", flush=True)
         for command in ([sys.executable, "-m", "venv", str(home)], [str(home / "bin/pip"), "install", "--quiet", VLLM]):
@@ -102,18 +96,30 @@ def healthy(port: int) -> bool:
         connection.close()
 
 
+def cause_in(log: Path) -> str:
+    """The first errors of a log. Its last lines only say that the cause is above."""
+    lines = log.read_text(errors="replace").splitlines()
+    errors = dict.fromkeys(found[0] for line in lines if (found := re.search(r"\b[\w.]*(Error|Exception): .*", line)))
+    cause = "\n".join(list(errors)[:3] or lines[-6:])
+    return cause + (
+        "\nThe model is gated: accept its terms on the hub, and set HF_TOKEN." if "gated" in cause.lower() else ""
+    )
+
+
 @contextmanager
 def vllm_server(step: Step, log: Path, private: bool = True) -> Iterator[dict[str, str]]:
     """Serve a step's model on loopback, and yield the environment that reaches it. A private server has its own key."""
     model = step.parameters["model"]
-    require_gpus(step)
+    require_machine([step])
     programs, port = install_vllm(), step.serve.get("port") or free_port()
     key = secrets.token_hex(16) if private else settings.variable("OPENAI_API_KEY")
     command = [
         str(programs / "vllm"),
         *serve_arguments(model, step.parameters.get("context_tokens", 0), port, step.serve),
     ]
-    environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "VLLM_API_KEY": key}
+    environment = (
+        VLLM_SETTINGS | dict(os.environ) | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "VLLM_API_KEY": key}
+    )
     print(f"Starting vLLM with {model}; its log is {log}", flush=True)
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("w") as stream:
@@ -124,10 +130,13 @@ def vllm_server(step: Step, log: Path, private: bool = True) -> Iterator[dict[st
         deadline = time.monotonic() + START_SECONDS
         while not healthy(port):
             if server.poll() is not None or time.monotonic() > deadline:
-                ending = "\n".join(log.read_text(errors="replace").splitlines()[-6:])
-                raise RunError(f"vLLM did not start. Its log {log} ends:\n{ending}")
+                raise RunError(f"vLLM did not start: {cause_in(log)}\nIts log is {log}")
             time.sleep(0.5)
-        yield {"ENDPOINT": f"http://127.0.0.1:{port}/v1", "OPENAI_API_KEY": key}
+        yield {
+            "ENDPOINT": f"http://127.0.0.1:{port}/v1",
+            "OPENAI_API_KEY": key,
+            "TIMEOUT": settings.variable("TIMEOUT", str(REQUEST_SECONDS)),
+        }
     finally:
         server.terminate()
         server.wait()
@@ -173,7 +182,7 @@ class Servers:
             try:
                 return execute()
             except NoServerError:
-                if settings.variable("ENDPOINT") or not step.is_served:
+                if not step.needs_vllm:
                     raise
             self.start(step)
         with settings.overridden(self.variables):

@@ -18,6 +18,7 @@ EXTRAS = {
     "lab": {"jupyterlab", "ipywidgets"},
     "cluster": {"ray"},
 }
+FOR_MODELS = EXTRAS["models"] | EXTRAS["servers"]
 
 
 def install_command(extra: str) -> list[str]:

@@ -1,15 +1,17 @@
 """One cached interface to vision-language models, whichever back end runs them.
 
-`model` names one, `session` asks it about a clip, `frames` describes what it is shown, `schemas` what it may answer,
-and `replies` reads what it said. `winner` and `focus` hold those methods' small rules.
+A stage names a `Model`, asks it about each clip in a `Session`, and goes through all clips with `run_stage`.
+docs/library.md maps the modules.
 """
 
 from accident_lib.vlm.model import Model
-from accident_lib.vlm.schemas import TYPE_SCHEMA, Schema, coordinates, fields, fill, number
+from accident_lib.vlm.running import run_stage
+from accident_lib.vlm.schemas import TYPE_SCHEMA, YES_OR_NO, Schema, coordinates, fields, fill, number, optional
 from accident_lib.vlm.session import Reply, Session, show_exchanges
 
 __all__ = [
     "TYPE_SCHEMA",
+    "YES_OR_NO",
     "Model",
     "Reply",
     "Schema",
@@ -18,5 +20,7 @@ __all__ = [
     "fields",
     "fill",
     "number",
+    "optional",
+    "run_stage",
     "show_exchanges",
 ]

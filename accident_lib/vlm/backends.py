@@ -1,9 +1,10 @@
 """What a back end is, and how the `backend` parameter names one."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, Protocol, TypedDict
 
 from accident_lib.errors import RunError, unknown
+from accident_lib.vlm.providers import split_name
 from accident_lib.vlm.schemas import Schema
 
 if TYPE_CHECKING:
@@ -15,13 +16,15 @@ BACKENDS = {
     "server": "accident_lib.vlm.openai_backend.OpenAIBackend",
     "transformers": "accident_lib.vlm.transformers_backend.TransformersBackend",
 }
-TOP_LOGPROBS = 20  # vLLM's cap
+PROVIDER_BACKEND = "accident_lib.vlm.provider_backend.ProviderBackend"  # "server", for a provider's model
+SERVER_TOP_LOGPROBS = 5  # DashScope's cap. vLLM masks by the schema first, so five nearly cover the five types
 
 
 class Completion(TypedDict):
     text: str
     tokens: list[Token]  # empty without log-probabilities
     usage: dict[str, int]  # counts to add up, such as "prompt_tokens" and "reply_tokens"
+    finish: NotRequired[str]  # from a server: "stop", "length", "content_filter" and so on
 
 
 class Backend(Protocol):
@@ -36,15 +39,40 @@ class Backend(Protocol):
         """Answer greedily. Raise a ClipError if this request fails, and a RunError if every request would."""
 
 
-def backend_module(name: str) -> str:
-    """`name` is one of ours, or "module.Class"."""
-    if name not in BACKENDS and "." not in name:
-        raise unknown("backend", name, BACKENDS)
-    return BACKENDS.get(name, name).rpartition(".")[0]
+def tokens_in(entries: list[dict[str, Any]]) -> list[Token]:
+    """From the log-probabilities of OpenAI's chat format."""
+    return [
+        (
+            each["token"],
+            {other["token"]: float(other["logprob"]) for other in [each, *(each.get("top_logprobs") or [])]},
+        )
+        for each in entries
+    ]
 
 
-def backend_class(name: str) -> type[Backend]:
+def backend_for(model: str, backend: str) -> str:
+    """A provider's model cannot be loaded in this process. `backend` is one of ours, or "module.Class"."""
+    if backend not in BACKENDS and "." not in backend:
+        raise unknown("backend", backend, BACKENDS)
+    return "server" if backend == "transformers" and split_name(model)[0] else backend
+
+
+def class_path(backend: str, model: str) -> str:
+    provider, _ = split_name(model)
+    return (
+        PROVIDER_BACKEND
+        if backend == "server" and provider and provider.library_name
+        else BACKENDS.get(backend, backend)
+    )
+
+
+def backend_module(backend: str, model: str = "") -> str:
+    return class_path(backend, model).rpartition(".")[0]
+
+
+def backend_class(backend: str, model: str) -> type[Backend]:
+    module, _, name = class_path(backend, model).rpartition(".")
     try:
-        return getattr(import_module(backend_module(name)), BACKENDS.get(name, name).rpartition(".")[2])
+        return getattr(import_module(module), name)
     except (ModuleNotFoundError, AttributeError) as error:
-        raise RunError(f"Cannot load the back end {name}: {error}") from None
+        raise RunError(f"Cannot load the back end {backend}: {error}") from None

@@ -1,12 +1,9 @@
-"""The geometry and bookkeeping of `focus`: crops, their way back to the frame, and the odds of each lead."""
+"""The geometry and bookkeeping of `focus`: crops, their way back to the frame, and what is known of each lead."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from accident_lib import TYPES
-from accident_lib.metrics import normalised
 from accident_lib.video import Box, Size
 
 EDGE = 0.01  # of a crop: a box this near to its side may be cut off
@@ -14,30 +11,41 @@ EDGE = 0.01  # of a crop: a box this near to its side may be cut off
 
 @dataclass(frozen=True)
 class Lead:
-    """A place and time that may be the collision."""
+    """A place and time that may be the collision: what proposed it, and then what the model said of it."""
 
     time: float
     box: Box
     probability: float  # that this is the clip's collision
-    source: str
+    source: str  # "motion" or "glance"
     earliest: float  # the stretch of time that is worth showing
     latest: float
-    strength: float = 0.0
     types: dict[str, float] = field(default_factory=dict)
     verdict: float | None = None  # the model's probability that this is a collision, once asked
+    seen_time: float | None = None
+    seen_types: dict[str, float] = field(default_factory=dict)
+    seen_box: Box | None = None
+    box_in_crop: Box | None = None  # its first box, as it wrote it
     last_clear_frame: int | None = None  # the last one shown before contact
 
     @property
     def point(self) -> tuple[float, float]:
-        return (self.box[0] + self.box[2]) / 2, (self.box[1] + self.box[3]) / 2
+        return centre_of(self.box)
+
+    @property
+    def is_confirmed(self) -> bool:
+        return (self.verdict or 0) >= 0.5
 
     def but(self, **changes: Any) -> "Lead":
         return replace(self, **changes)
 
     def candidate(self) -> dict[str, Any]:
-        """As evidence for `decide`."""
-        names = ("time", "box", "strength", "probability", "types", "source", "verdict")
+        """As evidence for later stages."""
+        names = ("time", "box", "probability", "types", "source", "verdict")
         return dict(zip("xy", self.point)) | {name: getattr(self, name) for name in names}
+
+
+def centre_of(box: Box) -> tuple[float, float]:
+    return (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
 
 
 def centred_box(x: float, y: float, width: float, height: float) -> Box:
@@ -90,25 +98,6 @@ def holds(crop: Box, point: tuple[float, float]) -> bool:
     return crop[0] <= point[0] <= crop[2] and crop[1] <= point[1] <= crop[3]
 
 
-def reweighed(leads: Sequence[Lead], asked: int, verdict: float, doubt: float) -> list[Lead]:
-    """Bayes' rule over the leads and "none of these". `doubt` bounds how far one verdict is believed."""
-    believed = min(max(verdict, doubt), 1 - doubt)
-    weights = [
-        lead.probability * (believed / (1 - believed) if number == asked else 1) for number, lead in enumerate(leads)
-    ]
-    total = sum(weights) + max(0.0, 1 - sum(lead.probability for lead in leads))
-    return [lead.but(probability=weight / total) for lead, weight in zip(leads, weights)]
-
-
-def likely(answer: str, choices: Sequence[str], trust: float) -> dict[str, float]:
-    """Probabilities for a bare answer, from a server that gives none.
-
-    >>> likely("no", ["yes", "no"], 0.75)
-    {'yes': 0.25, 'no': 0.75}
-    """
-    return {choice: trust if choice == answer else (1 - trust) / (len(choices) - 1) for choice in choices}
-
-
-def pooled(said: dict[str, float], prior: dict[str, float], weight: float) -> dict[str, float]:
-    """The model's type probabilities, leaning on another source's with this exponent."""
-    return normalised({name: said[name] * math.pow(max(prior.get(name, 0.0), 0.02), weight) for name in TYPES})
+def distance_in(crop: Box, first: tuple[float, float], second: tuple[float, float]) -> float:
+    """Between two points of the frame, in widths and heights of a crop."""
+    return math.hypot((first[0] - second[0]) / (crop[2] - crop[0]), (first[1] - second[1]) / (crop[3] - crop[1]))

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
+import cv2
 import numpy as np
 
 from accident_lib.errors import RunError
@@ -13,11 +14,11 @@ from accident_lib.video import WHOLE_FRAME, Box, Size, Video, fit
 from accident_lib.workers import in_worker
 
 Item = TypeVar("Item")
-Picture = tuple[int, Size, Box, bool]  # frame index, size, crop, whether its time is burned in
 
 TOKEN_SIDE = 32  # pixels: Qwen3-VL merges 2x2 patches of 16
 FEWEST_TOKENS, MOST_TOKENS = 64, 16384  # its processor scales a picture into this range
 TOKENS_AROUND_A_FRAME = 12  # start and end marks, and a caption
+REPEAT_NOISE, REPEAT_PIXELS = 12, 4  # grey levels, and how many pixels may differ by more
 
 
 def visual_tokens(size: Size) -> int:
@@ -57,6 +58,14 @@ def time_label(time: float) -> str:
     return f"t={time:.2f}s"
 
 
+class Picture(NamedTuple):
+    frame: int
+    size: Size
+    box: Box
+    is_labelled: bool
+    label_scale: float
+
+
 @dataclass(frozen=True)
 class FrameSpec:
     """Which frames a model is shown, cut to which box and at which size."""
@@ -65,6 +74,8 @@ class FrameSpec:
     size: Size
     box: Box = WHOLE_FRAME
     times: Literal["burned", "captions", "none"] = "none"  # how the model learns each frame's time
+    label_scale: float = 0.0  # of a burned-in time; 0 grows with the picture
+    prompt_first: bool = False
 
     @property
     def tokens(self) -> int:
@@ -72,14 +83,17 @@ class FrameSpec:
 
     @property
     def pictures(self) -> list[Picture]:
-        return [(index, self.size, self.box, self.times == "burned") for index in self.indices]
+        return [Picture(index, self.size, self.box, self.times == "burned", self.label_scale) for index in self.indices]
 
     def record(self) -> dict[str, Any]:
-        return {"indices": list(self.indices), "size": list(self.size), "box": list(self.box), "times": self.times}
+        """Part of the stored format. Fields that format 1 lacked are written only where they are not its way."""
+        record = {"indices": list(self.indices), "size": list(self.size), "box": list(self.box), "times": self.times}
+        return record | {name: getattr(self, name) for name in ("label_scale", "prompt_first") if getattr(self, name)}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "FrameSpec":
-        return cls(record["indices"], tuple(record["size"]), tuple(record["box"]), record["times"])
+        shapes: dict[str, Any] = {"size": tuple(record["size"]), "box": tuple(record["box"])}
+        return cls(**record | shapes)
 
     def fitted(self, room: int) -> "FrameSpec":
         """Within `room` tokens of context: smaller frames first, so that all moments stay, and then fewer."""
@@ -96,23 +110,24 @@ def render(video: Video, pictures: set[Picture]) -> dict[Picture, bytes]:
     """JPEGs, from one pass over the video."""
     by_frame: dict[int, list[Picture]] = {}
     for picture in pictures:
-        by_frame.setdefault(picture[0], []).append(picture)
+        by_frame.setdefault(picture.frame, []).append(picture)
     rendered = {}
     for frame in video.frames(by_frame):
         for picture in by_frame[frame.index]:
-            _, size, box, burned = picture
-            image = frame.rgb(size, box)
-            rendered[picture] = to_jpeg(labelled(image, time_label(frame.time)) if burned else image)
+            image = frame.rgb(picture.size, picture.box)
+            if picture.is_labelled:
+                image = labelled(image, time_label(frame.time), picture.label_scale)
+            rendered[picture] = to_jpeg(image)
     return rendered
 
 
 def message_parts(video: Video, frames: FrameSpec, jpegs: list[bytes], prompt: str) -> list[str | bytes]:
-    """Frames first and the question last, for prefix caching. Text between images stops llama.cpp merging them."""
+    """Text between the images stops llama.cpp merging them."""
     parts: list[str | bytes] = []
     for index, jpeg in zip(frames.indices, jpegs):
         caption = f"{time_label(video.times[index])} " if frames.times == "captions" else ""
         parts += [f"\n{caption}", jpeg]
-    return [*parts, f"\n{prompt}"]
+    return [prompt, *parts] if frames.prompt_first else [*parts, f"\n{prompt}"]
 
 
 class FrameCache:
@@ -126,12 +141,27 @@ class FrameCache:
     def expect(self, frames: Iterable[FrameSpec]) -> None:
         self.expected = {picture for each in frames for picture in each.pictures}
 
-    def jpegs(self, frames: FrameSpec) -> list[bytes]:
+    def peek(self, frames: FrameSpec) -> list[bytes]:
+        """The JPEGs, which stay for a request to come."""
         if missing := set(frames.pictures) - self.rendered.keys():
             self.rendered |= in_worker(render, self.video, missing | (self.expected - self.rendered.keys()))
-        jpegs = [self.rendered[picture] for picture in frames.pictures]
+        return [self.rendered[picture] for picture in frames.pictures]
+
+    def jpegs(self, frames: FrameSpec) -> list[bytes]:
+        jpegs = self.peek(frames)
         self.rendered = {picture: jpeg for picture, jpeg in self.rendered.items() if picture in self.expected}
         return jpegs
+
+
+def changes(jpegs: list[bytes]) -> list[bool]:
+    """Whether each picture differs from the last one that did. A repeated frame differs only by the encoder's noise."""
+    is_new = []
+    last = None
+    for jpeg in jpegs:
+        grey = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_REDUCED_GRAYSCALE_2)
+        is_new.append(last is None or int((cv2.absdiff(grey, last) > REPEAT_NOISE).sum()) > REPEAT_PIXELS)
+        last = grey if is_new[-1] else last
+    return is_new
 
 
 def as_sent(video: Video, exchange: dict[str, Any], most: int = 12) -> list[np.ndarray]:
@@ -143,4 +173,4 @@ def as_sent(video: Video, exchange: dict[str, Any], most: int = 12) -> list[np.n
     if frames.times != "captions":
         return images
     padded = (np.pad(image, ((26, 0), (0, 0), (0, 0))) for image in images)
-    return [labelled(image, time_label(video.times[picture[0]])) for image, picture in zip(padded, pictures)]
+    return [labelled(image, time_label(video.times[picture.frame])) for image, picture in zip(padded, pictures)]

@@ -29,20 +29,26 @@ DRAWING = [
     ("accident_lib.video", "Frame.rgb"),
     ("accident_lib.video", "Frame._upright"),
 ]
-SENDING = {"server": "request_body", "transformers": "TransformersBackend"}
+SENDING = {
+    "server": [
+        ("accident_lib.vlm.openai_backend", "request_body"),
+        ("accident_lib.vlm.provider_backend", "request_messages"),
+        ("accident_lib.vlm.provider_backend", "request_settings"),
+    ],
+    "transformers": [("accident_lib.vlm.transformers_backend", "answer")],
+}
 # The digests of that code while it sends what format 1 sent. After an edit that changes no request, put the new ones
-# here: tests/test_format_1.py shows whether stored replies are still found, and whether the requests are the same.
-FORMAT_1_CODE = {"server": "f6232872327c5288", "transformers": "382a9e30d49b850a"}
+# here: `python -m accident_lib.vlm.reply_keys` prints them, and tests/test_format_1.py fails until that is done.
+FORMAT_1_CODE = {"server": "cac88881674ddc8b", "transformers": "2afd35113a80fbaf"}
 hashing = threading.Lock()
 
 
 @lru_cache(maxsize=16)
 def request_code(backend: str, last_edit: int) -> str:
     """A digest of the code behind a request. A user's back end counts with all the user's modules that it imports."""
-    module = backend_module(backend)
     if backend in SENDING:
-        return definitions_digest([*DRAWING, (module, SENDING[backend])])
-    found = sources.dependencies([module]).sources
+        return definitions_digest(DRAWING + SENDING[backend])
+    found = sources.dependencies([backend_module(backend)]).sources
     own = sorted(source.digest for name, source in found.items() if not name.startswith("accident_lib"))
     return sources.digest([definitions_digest(DRAWING), own])[:16]
 
@@ -67,8 +73,13 @@ def reply_key(model: Model, clip: Clip, frames: FrameSpec, prompt: str, schema: 
         "clip": clip.digest,
         "shots": frames.record(),
     }
-    if model.serve:
-        request["serve"] = json.dumps(model.serve, sort_keys=True)
+    for name, options in (("serve", model.serve), ("request", model.request)):
+        if options:
+            request[name] = json.dumps(options, sort_keys=True)
     if (code := request_code(model.backend, edits.last_edit)) != FORMAT_1_CODE.get(model.backend):
         request["code"] = code
     return hashlib.sha256(json.dumps(request).encode()).hexdigest()
+
+
+if __name__ == "__main__":
+    print(json.dumps({backend: request_code(backend, 0) for backend in SENDING}))

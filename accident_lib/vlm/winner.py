@@ -40,16 +40,24 @@ def blend(first: Answer, second: Answer, weight: float) -> Answer:
     return first.but(**means, guessed=first.guessed & (second.guessed | {"type"}))
 
 
-def offsets(span: Sequence[float], fps: float, most: int) -> list[float]:
-    """Seconds from a moment, thinned to `most`. If the span holds the moment itself, so does the result.
+def window(time: float, span: Sequence[float], duration: float, fps: float, most: int) -> list[float]:
+    """Times at `fps` over a span around `time`, first cut to the clip and then thinned to `most`.
 
-    >>> offsets([-8, 4], 0.5, 4)
-    [-8.0, -4.0, 0.0, 4.0]
+    >>> window(7, [-8, 4], 30, 0.5, 4)
+    [0.0, 4.0, 6.0, 10.0]
     """
-    steps = thin(np.arange(span[0], span[1] + 1e-9, 1 / fps).tolist(), most)
-    if steps and span[0] <= 0 <= span[1]:
-        steps[int(np.abs(steps).argmin())] = 0.0
-    return steps
+    times = np.arange(max(0, time + span[0]), min(duration, time + span[1]) + 1e-9, 1 / fps)
+    return thin(times.tolist(), most)
+
+
+def with_centre(times: list[float], time: float) -> list[float]:
+    """With `time` in place of the nearest of them. Thinning would often drop the very moment in question.
+
+    >>> with_centre([0.0, 1.0, 2.0], 1.2)
+    [0.0, 1.2, 2.0]
+    """
+    nearest = min(times, key=lambda each: abs(each - time), default=None)
+    return [time if each == nearest else each for each in times] or [time]
 
 
 def corrected(base: float, refined: float, alpha: float, delta_max: float) -> float:

@@ -1,4 +1,4 @@
-# A negative result: another backbone. The name and settings are untried.
+# A negative result: another backbone. The name and settings are untried. Its weights take 67 GiB.
 extends: vlm
 model: Qwen/Qwen3.5-35B-A3B
-serve: {default_chat_template_kwargs: {enable_thinking: false}}
+request: {chat_template_kwargs: {enable_thinking: false}}
