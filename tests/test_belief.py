@@ -123,8 +123,8 @@ def test_the_trial_alone_decides_for_a_single_clip():
     passed, failed = (dict.fromkeys(belief.TRIAL_LUCK, outcome) for outcome in (True, False))
     assert (
         belief.reliability(belief.trial_prior(passed), [])
-        > 0.75
-        > 0.25
+        > 0.9
+        > 0.2
         > belief.reliability(belief.trial_prior(failed), [])
     )
 

@@ -67,7 +67,7 @@ def expected_dollars(printed):
     return float(re.search(r"dollars +\$([\d.]+)", printed)[1])
 
 
-@pytest.mark.parametrize("till", COUNTS, indirect=True)
+@pytest.mark.parametrize("till", ["by the pixel", "by the tile"], indirect=True)
 def test_the_estimate_sends_nothing_and_is_within_a_quarter_of_the_bill(till, given):
     if till.count is not COUNTS["by the pixel"]:  # which only its trial can tell
         make("submission", LIMIT=1, **given)
@@ -105,7 +105,7 @@ def test_a_budget_holds_across_a_kill_and_goes_on_when_raised(till, given, drawn
 
 
 def test_an_expensive_run_needs_a_budget_in_make_python_and_a_notebook(till, given, drawn, tmp_path, monkeypatch):
-    monkeypatch.setenv("PRICE", "500 500")
+    monkeypatch.setenv("PRICE", "2000 2000")
     assert "needs a BUDGET" in make("submission", fails=True, **given)
     with pytest.raises(RunError, match="needs a BUDGET"):
         accident_lib.predict(drawn / "real_videos/t-bone.mp4", "vlm", model="scripted")
@@ -143,7 +143,7 @@ def test_when_the_credit_runs_out_the_submission_is_whole(till, given):
 def test_kaggle_has_a_submission_from_motion_on_and_stops_in_time(till, given):
     seen = []
     till.on_request = lambda: seen.append((given["OUT"] / "submission.csv").read_text())
-    given |= {"PRESET": "kaggle", "LIMIT": 2}
+    given |= {"PRESET": "kaggle", "LIMIT": 2, "BUDGET": 1}
     assert "max_hours = 1e-06 had passed" in make("submission", max_hours="1e-6", **given) and not seen
     from_motion = (given["OUT"] / "submission.csv").read_text()
     assert "Provisional" not in make("submission", **given)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -47,15 +48,16 @@ def test_an_installed_package_writes_a_submission(kind, workspace, drawn, tmp_pa
     assert (folder / "Makefile").read_text() == "mine"
 
 
-def test_the_documented_kaggle_cell_runs(workspace, tmp_path):
+@pytest.mark.parametrize(("competitions", "datasets"), [("", ""), ("competitions/", "datasets/someone/")])
+def test_the_documented_kaggle_cell_runs(workspace, tmp_path, competitions, datasets):
     """But for its install line, and with the preset that needs no GPU."""
     cell = re.search(r"```\n%%bash\n(.*?)```", (REPO / "docs/kaggle.md").read_text(), re.DOTALL)[1]
-    data = competition(tmp_path / "kaggle/input/accident", ["highway"], 2)
+    competition(tmp_path / f"kaggle/input/{competitions}accident", ["highway"], 2)
     (tmp_path / "kaggle/working").mkdir()
-    workspace.rename(tmp_path / "kaggle/input/accident-repo")
-    inputs = sorted(data.parent.rglob("*"))
+    shutil.move(workspace, tmp_path / f"kaggle/input/{datasets}accident-repo")
+    inputs = sorted(tmp_path.glob("kaggle/input/**/*"))
     cell = re.sub(r"(?m)^(python -m pip|echo) .*", "", cell).replace("/kaggle/", f"{tmp_path}/kaggle/")
-    cell = cell.replace("/tmp/accident", f"{tmp_path}/copy").replace("PRESET=kaggle PARAMS=local.yaml", "PRESET=motion")
+    cell = cell.replace("/tmp/accident", f"{tmp_path}/copy").replace("PRESET=kaggle", "PRESET=motion")
     run("bash", "-c", cell, env=os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"})
     assert list(read_predictions(tmp_path / "kaggle/working/submission.csv")) == ["videos/0.mp4"]
-    assert sorted(data.parent.rglob("*")) == inputs
+    assert sorted(tmp_path.glob("kaggle/input/**/*")) == inputs

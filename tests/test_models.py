@@ -123,7 +123,7 @@ def test_a_missing_model_stops_the_run(tmp_path):
 
 
 def test_the_chain_runs_against_transformers_serve(tmp_path, monkeypatch):
-    """That server ignores the schema, so its random model never ends a reply: each must arrive, be billed and be marked."""
+    """That server ignores the schema, so no reply ends: each must arrive, be billed and be marked."""
     folder, port = str(tiny_qwen(tmp_path / "qwen")), free_port()
     command = [
         str(Path(sys.executable).with_name("transformers")),

@@ -76,7 +76,7 @@ def llamacpp_refuses(body):
 
 SERVICES = {  # the path, the header with the key, and the rules
     "gpt-6.1-terra": ("/chat/completions", "Authorization", openai_refuses),
-    "claude-sonnet-5-5": ("/v1/messages", "X-Api-Key", anthropic_refuses),
+    "claude-sonnet-5-5": ("/v1/messages", "Authorization", anthropic_refuses),
     "gemini-3.5-flash": ("/v1beta/models/gemini-3.5-flash:generateContent", "X-Goog-Api-Key", gemini_refuses),
     "openrouter:qwen/qwen3-vl-32b-instruct": ("/chat/completions", "Authorization", openrouter_refuses),
     "dashscope:qwen3-vl-plus": ("/chat/completions", "Authorization", dashscope_refuses),

@@ -80,7 +80,7 @@ def scripted_server(
             if status:
                 with suppress(ConnectionError):
                     self.send_response(status)
-                    for name, value in dict(*headers).items():
+                    for name, value in (headers[0] if headers else {}).items():
                         self.send_header(name, value)
                     self.send_header("Content-Type", "application/json")
                     self.send_header("Content-Length", str(len(text.encode())))

@@ -22,7 +22,7 @@ from accident_lib.files import (
     write_text,
 )
 from accident_lib.pipeline import run_folder, staleness
-from accident_lib.pipeline.executor import Executor
+from accident_lib.pipeline.executor import EXECUTED, Executor
 from accident_lib.pipeline.overrides import Overrides
 from accident_lib.pipeline.presets import Step, is_provisional, plan, without_effect
 from accident_lib.pipeline.vllm_server import Servers, require_servers
@@ -76,8 +76,12 @@ def priced_in_time(steps: list[Step]) -> Iterator[Step]:
         yield step
 
 
-def write_provisional(step: Step, out: Path) -> None:
-    """A whole submission from a step's table, for a session that may be killed before the chain ends."""
+def write_provisional(steps: list[Step], out: Path) -> None:
+    """A whole submission from the last table there is, for a session that may be killed before the chain ends."""
+    finished = [step for step in steps if not step.is_second and step.table(out).exists()]
+    if len(finished) < 2 or (out / steps[-1].name / EXECUTED).exists():
+        return
+    step = next(step for step in reversed(finished) if step is not steps[-1])
     summary = read_summary(step.table(out))
     summary["clips_file"] = f"{step.name}/{summary['clips_file']}"
     summary["notes"].append(f"Provisional: the run had got as far as {step.name}.")
@@ -123,8 +127,9 @@ def run_chain(
         else:
             print("Nothing to do: every stage is up to date.")
         with accounted(out):
+            keep_whole = partial(write_provisional, steps, out) if is_provisional(preset, overrides) else lambda: None
+            keep_whole()
             for step in priced_in_time(stale):
-                if is_provisional(preset, overrides) and step.after and not step.is_second:
-                    write_provisional(next(each for each in steps if each.name == step.after[0]), out)
                 run_step(step, steps, out, executor, servers)
+                keep_whole()
     return steps
