@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 TOKEN_SIDE = 32  # pixels: Qwen3-VL merges 2x2 patches of 16
 FEWEST_TOKENS, MOST_TOKENS = 64, 16384  # its processor scales a picture into this range
 TOKENS_AROUND_A_FRAME = 12  # start and end marks, and a caption
-REPEAT_NOISE, REPEAT_PIXELS = 12, 4  # grey levels, and how many pixels may differ by more
+REPEAT_NOISE, REPEAT_PIXELS = 14, 12  # levels, and how many values in a picture may differ by more
 
 
 def visual_tokens(size: Size) -> int:
@@ -158,9 +158,9 @@ def changes(jpegs: list[bytes]) -> list[bool]:
     is_new = []
     last = None
     for jpeg in jpegs:
-        grey = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_REDUCED_GRAYSCALE_2)
-        is_new.append(last is None or int((cv2.absdiff(grey, last) > REPEAT_NOISE).sum()) > REPEAT_PIXELS)
-        last = grey if is_new[-1] else last
+        image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_REDUCED_COLOR_2)
+        is_new.append(last is None or int((cv2.absdiff(image, last) > REPEAT_NOISE).sum()) > REPEAT_PIXELS)
+        last = image if is_new[-1] else last
     return is_new
 
 
