@@ -20,7 +20,7 @@ KEY = "the-providers-own-key"
 
 
 def openai_refuses(body):
-    # types/chat/completion_create_params.py: max_tokens "is not compatible with o-series models".
+    # types/chat/completion_create_params.py: reasoning models reject max_tokens.
     # pydantic_ai/models/openai/_reasoning.py: sampling parameters are not supported while a model reasons.
     if "max_tokens" in body or (body.get("reasoning_effort") != "none" and {"temperature", "logprobs"} & body.keys()):
         return "Unsupported parameter."

@@ -38,11 +38,16 @@ class Connection:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.lock = threading.RLock()
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """Forget all that is not stored: in Jupyter, the server or its settings may have changed since the last cell."""
         self.backends: dict[Any, Any] = {}
         self.trial_failure: RunError | None = None
         self.largest_excess = 1.0  # of the server's count over the one that we expected
         self.refused_clips: set[str] = set()
         self.has_replies = False
+        vars(self).pop("context", None)
 
     def backend(self) -> Any:
         """Made once for each server and each version of its class. A server's is inside a `Sender`."""
@@ -71,15 +76,11 @@ class Connection:
         stored = store("replies").get(key)
         provider, _ = split_name(self.model.name)
         if provider and not provider.local_url:
-            return 0  # far more than we ever send
-        if (
-            settings.variable("ACCIDENT_DRY_RUN")
-            or budget() == 0
-            or (self.model.backend != "server" and stored is not None)
-        ):
+            return 0  # a hosted model's is far more than we ever send
+        if settings.variable("ACCIDENT_DRY_RUN") or budget() == 0:
             return stored or 0
-        if self.model.backend == "server" and not provider and not settings.variable("ENDPOINT") and not is_needed:
-            return stored or 0
+        if self.model.backend != "server" and stored is not None:
+            return stored
         try:
             return store("replies").put(key, self.backend().context_tokens)
         except NoServerError:

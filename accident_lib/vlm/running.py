@@ -66,6 +66,7 @@ def run_stage(stage: "Stage", model: Model, recipe: Recipe, max_hours: float = 0
     """`stage.run`, with the model's bill, limits and notes. `options` go to `stage.run`."""
     bill = current_bill(reopen=True)
     require_affordable(stage, model, recipe)
+    model.connection.start_afresh()
     stage.smoke_test |= model.is_stand_in
     stage.note_sources.append(model.connection.in_words)
     progress = bill.in_brief if model.backend == "server" else None
