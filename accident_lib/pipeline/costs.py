@@ -2,17 +2,19 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from accident_lib import settings
+from accident_lib.errors import NotAskedError
 from accident_lib.pipeline.notebooks import run_quietly
 from accident_lib.pipeline.presets import WIRING, Step
 from accident_lib.predictions import read_summary
 from accident_lib.vlm.bill import in_dollars
-from accident_lib.vlm.estimate import HOSTED_SECONDS, Estimate
+from accident_lib.vlm.estimate import HOSTED_SECONDS, MOST_WITHOUT_BUDGET, Estimate
 from accident_lib.vlm.model import Model
 from accident_lib.vlm.prices import budget, may_cost_money, price_of
 
@@ -48,8 +50,9 @@ def require_affordable(steps: list[Step]) -> None:
     estimate.require_affordable()
     untried = [model for model in paid if model.trial and not model.connection.findings().passed]
     if untried and estimate.requests:
-        for model in untried:
-            model.connection.prepare(images=1)
+        with suppress(NotAskedError):  # the stage itself says that the credit has run out
+            for model in untried:
+                model.connection.prepare(images=1)
         dry_run(steps).require_affordable()
 
 
@@ -88,4 +91,9 @@ def estimate_text(steps: list[Step]) -> str:
                 f"It has not been tried, so tokens are counted as Qwen3-VL counts them, and a request takes "
                 f"{HOSTED_SECONDS:g} s. After a run with LIMIT=1, both are the server's own."
             )
+    dollars, cap = estimates["expected"].dollars, budget()
+    if cap is None and dollars > MOST_WITHOUT_BUDGET:
+        lines.append(f"Above {in_dollars(MOST_WITHOUT_BUDGET)}, the run needs a BUDGET.")
+    elif cap is not None and dollars > cap:
+        lines.append(f"BUDGET={cap:g} pays for at most {cap / dollars:.0%} of this.")
     return "\n".join(lines)

@@ -41,7 +41,7 @@ class Connection:
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        """Forget all that is not stored: in Jupyter, the server or its settings may have changed since the last cell."""
+        """Forget all that is not stored: in Jupyter, the server may have changed since the last cell."""
         self.backends: dict[Any, Any] = {}
         self.trial_failure: RunError | None = None
         self.largest_excess = 1.0  # of the server's count over the one that we expected

@@ -68,7 +68,7 @@ class Sender:
 
     def send(self, parts: list[Part], schema: Schema, expected: Expected) -> Completion:
         images = sum(isinstance(part, bytes) for part in parts)
-        dialect = self.dialect
+        dialect = first = self.dialect
         untried = [] if self.accepted else guesses(dialect)
         while True:
             try:
@@ -85,7 +85,7 @@ class Sender:
             if reply["finish"] == "length" and not dialect.extra_reply_tokens:
                 dialect = replace(dialect, extra_reply_tokens=ROOM_TO_THINK)
                 continue
-            if dialect != self.accepted:
+            if dialect != first or not self.accepted:
                 self._remember(replace(dialect, most_images=self.dialect.most_images))
             return usable(reply)
 

@@ -21,7 +21,7 @@ from accident_lib.vlm.replies import Axes
 SQUARE: Box = (0.72, 0.16, 0.84, 0.37)  # off the centre and off the diagonal, so that every convention reads apart
 TOLERANCE = 0.08  # of the picture
 FRAMES, FIRST_WITH_SQUARE = 6, 4  # a second apart
-UNTRIED_IMAGE = 3000  # tokens: more than any service that we know of counts for the first picture, at a usual price
+UNTRIED_IMAGE = 3000  # tokens: what the first request is taken to cost at most, as nothing is known yet
 
 
 class Probe(NamedTuple):
