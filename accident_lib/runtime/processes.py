@@ -44,6 +44,10 @@ def end_with(owner: int, grace: float = 0.0) -> None:
 
 
 def start_child(owner: int) -> None:
+    from loky import process_executor
+
+    # loky would take a child that grows by 300 MB for a leak and retire it, with its loaded models and its workers.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the owner decides what Ctrl-C does
     end_with(owner)
 
