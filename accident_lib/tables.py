@@ -6,8 +6,8 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
@@ -18,6 +18,10 @@ MAX_BYTES = 100_000_000
 TITLE_ROWS = 20
 ANSWER_COLUMNS = ["accident_time", "center_x", "center_y", "type"]
 BOX_COLUMNS = ["x1", "y1", "x2", "y2"]
+TIME_COLUMNS = ["accident_time", "duration"]
+NUMBER_COLUMNS = [*TIME_COLUMNS, "center_x", "center_y", *BOX_COLUMNS]
+SUMMARY_ROW = re.compile(r"(?i)(grand |sub-? ?)?(totals?|sum|count|average|avg|mean|median|min|max)( [^./]*|:.*)?")
+MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 TYPE_SPELLINGS = {name.replace("-", ""): name for name in TYPES} | {"singlecar": "single", "singlevehicle": "single"}
 
 
@@ -53,6 +57,15 @@ def find_header(file: Path, lines: list[str]) -> tuple[int, str]:
     raise RunError(f"{file} has no 'path' column in its first {TITLE_ROWS} lines. Add a header row that names one.")
 
 
+def is_clip_row(row: list[str], path_column: int) -> bool:
+    """Not an empty row, a repeated header or a spreadsheet's "Total" row."""
+    path = "".join(row[path_column : path_column + 1])
+    if "." in path or "/" in path:
+        return True
+    first = next(filter(None, row), "")
+    return bool(first) and column_name(path) != "path" and not SUMMARY_ROW.fullmatch(first)
+
+
 def read_cells(file: Path) -> pd.DataFrame:
     """Text cells, indexed by their line in the file."""
     if not file.is_file():
@@ -65,7 +78,7 @@ def read_cells(file: Path) -> pd.DataFrame:
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
         header = [column_name(cell) for cell in next(reader)]
         numbered = ((start + reader.line_num, [cell.strip() for cell in row]) for row in reader)
-        rows = {line: row for line, row in numbered if any(row)}
+        rows = {line: row for line, row in numbered if is_clip_row(row, header.index("path"))}
     except (UnicodeDecodeError, csv.Error) as error:
         raise RunError(f"{file} is not a UTF-8 CSV file ({error}). Save it as 'CSV UTF-8'.") from None
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
@@ -86,12 +99,58 @@ def refuse(file: Path | str, table: pd.DataFrame, column: str, bad: pd.Series, p
         raise RunError(f"{file}: {column} {problem}, in {bad.sum()} of {len(bad)} rows: {list_some(rows)}")
 
 
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that these numbers show to be decimal. One like 1,250 shows nothing.
+
+    >>> decimal_marks(["1,250", "0.5", "12"]), decimal_marks(["1.250,5"])
+    ({'.'}, {','})
+    """
+    clear = (re.search(r"([.,])\d+$", cell) for cell in cells if not MAYBE_THOUSANDS.fullmatch(cell))
+    return {found[1] for found in clear if found}
+
+
 def to_number(text: str) -> float:
-    """A comma is a decimal mark: no column of ours reaches the thousands with a fraction to spare."""
+    """NaN if it is none. A lone comma is a decimal mark.
+
+    >>> [to_number(text) for text in ("3,8", "1,250.5", "1.250,5", "1,2,3")]
+    [3.8, 1250.5, 1250.5, nan]
+    """
+    if grouped := re.fullmatch(r"[1-9]\d{0,2}([.,' ])\d{3}(?!\1)[.,]\d+", text):
+        text = text.replace(grouped[1], "")
     try:
         return float(text.replace(",", ".").replace("_", " "))
     except ValueError:
         return math.nan
+
+
+def to_seconds(text: str) -> float:
+    """A number of seconds, or a time as players show it.
+
+    >>> [to_seconds(text) for text in ("3.8", "3.8 s", "0:03.8", "1:02:03,5", "0:75")]
+    [3.8, 3.8, 3.8, 3723.5, nan]
+    """
+    if clock := re.fullmatch(r"(?:(\d+):(?=[0-5]\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)", text):
+        hours, minutes, seconds = (to_number(part or "0") for part in clock.groups())
+        return 3600 * hours + 60 * minutes + seconds
+    return to_number(re.sub(r"\s*(s|secs?|seconds?)$", "", text))
+
+
+def refuse_unclear_numbers(file: Path, table: pd.DataFrame, marks: set[str]) -> None:
+    """1,250 is 1.25 only in a table of decimal commas, and there 1.250 may be 1250."""
+    unclear = "." if marks == {","} else ","
+    for column in table.columns.intersection(NUMBER_COLUMNS):
+        bad = table[column].map(lambda text: unclear in text and bool(MAYBE_THOUSANDS.fullmatch(text)))
+        problem = f"has a '{unclear}' that may mark thousands or decimals (write all numbers like 1250 or 1.25)"
+        refuse(file, table, column, bad, problem)
+
+
+def refuse_late_times(file: Path, times: pd.Series, durations: pd.Series) -> None:
+    """Times far past their clips' ends are in another unit. Both series are in seconds, and indexed by `join_key`."""
+    late = times > 1.5 * durations.reindex(times.index) + 2  # a table's duration can be rounded, or a little short
+    if late.any():
+        cells = read_cells(file)
+        problem = "is far past the end of its clip (times and durations are seconds, not milliseconds or minutes)"
+        refuse(file, cells, "accident_time", cells["path"].map(join_key).isin(times.index[late]), problem)
 
 
 def read_table(file: str | Path, required: Sequence[str] = (), optional: Sequence[str] | None = None) -> pd.DataFrame:
@@ -100,6 +159,7 @@ def read_table(file: str | Path, required: Sequence[str] = (), optional: Sequenc
     table = read_cells(file)
     if missing := [name for name in required if name not in table]:
         raise RunError(f"{file} lacks the column {list_some(missing)}. It has: {list_some(table.columns, 20)}.")
+    marks = decimal_marks(table[table.columns.intersection(NUMBER_COLUMNS)].to_numpy().flat)
     if optional is not None:
         table = table[[name for name in table if name in ("path", *required, *optional)]].copy()
     table["path"] = table["path"].map(clean_path)
@@ -108,22 +168,26 @@ def read_table(file: str | Path, required: Sequence[str] = (), optional: Sequenc
     outside = keys.map(lambda path: bool(re.search(r"^/|^[a-zA-Z][\w+.-]*:/|(^|/)\.\.(/|$)", path)))
     refuse(file, table, "path", outside, "is a URL or leaves the dataset (make it relative to the table)")
     refuse(file, table, "path", keys.duplicated(), "is a duplicate")
+    refuse_unclear_numbers(file, table, marks)
 
     def convert(column: str, parse: Callable[[str], object], problem: str) -> pd.Series:
         values = table[column].map(parse).replace([math.inf, -math.inf], math.nan)
         refuse(file, table, column, values.isna() & ((table[column] != "") | (column in required)), problem)
         return values
 
-    for column in table.columns.intersection(["accident_time", "duration", "center_x", "center_y", *BOX_COLUMNS]):
-        values = convert(column, to_number, "is not a finite number")
-        if column in ("accident_time", "duration"):
+    for column in table.columns.intersection(NUMBER_COLUMNS):
+        values = convert(column, to_seconds if column in TIME_COLUMNS else to_number, "is not a finite number")
+        if column in TIME_COLUMNS:
             refuse(file, table, column, values < 0, "is negative")
         elif column not in BOX_COLUMNS:
             refuse(file, table, column, (values < 0) | (values > 1), "is not on 0-1 (pixels or 0-1000? divide first)")
         table[column] = values
     if "type" in table:
         table["type"] = convert("type", type_named, f"is not one of {', '.join(TYPES)}")
-    return table.set_axis(pd.Index(keys, name="key"))
+    table = table.set_axis(pd.Index(keys, name="key"))
+    if "accident_time" in table and "duration" in table:
+        refuse_late_times(file, table["accident_time"], table["duration"].where(table["duration"] > 0))
+    return table
 
 
 def read_answers(file: str | Path) -> pd.DataFrame:
@@ -131,9 +195,24 @@ def read_answers(file: str | Path) -> pd.DataFrame:
     return read_table(file, ANSWER_COLUMNS)
 
 
-def require_rows(known: Container[str], keys: Sequence[str], name: object) -> None:
+def spelling_hint(known: Collection[str], missing: Sequence[str]) -> str:
+    """How a table writes a clip that it seems to lack; or, failing that, any of its clips.
+
+    >>> spelling_hint(["b.mp4", "A"], ["videos/a.mp4"])
+    "It has 'A' where the other table has 'videos/a.mp4'. Spell the paths alike."
+    """
+    by_name = {PurePosixPath(key).stem.lower(): key for key in known}
+    for key in missing:
+        if alike := by_name.get(PurePosixPath(key).stem.lower()):
+            return f"It has '{alike}' where the other table has '{key}'. Spell the paths alike."
+    return f"It has: {list_some(known, 3)}."
+
+
+def require_rows(known: Collection[str], keys: Sequence[str], name: object) -> None:
     if missing := [key for key in keys if key not in known]:
-        raise RunError(f"{name} has no row for {len(missing)} of {len(keys)} clips: {list_some(missing)}")
+        unmatched = sorted(set(known).difference(keys))
+        hint = f". {spelling_hint(unmatched, missing)}" if unmatched else ""
+        raise RunError(f"{name} has no row for {len(missing)} of {len(keys)} clips: {list_some(missing)}{hint}")
 
 
 def rows_for(table: pd.DataFrame, keys: Iterable[str], name: object) -> pd.DataFrame:

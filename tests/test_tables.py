@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from accident_lib import TYPES, tables
 from accident_lib.errors import RunError
+from accident_lib.pipeline.scoring import score_file
 from accident_lib.predictions import COLUMNS, Answer, check_submission, read_predictions, to_table, write_predictions
 from accident_lib.tables import read_answers
 
@@ -24,6 +25,11 @@ SAVED_AS = {
     "spaces": CLEAN.replace(",", " , "),
     "prose types": CLEAN.replace("single", "single-vehicle"),
     "the labelled dataset's folder": CLEAN.replace("videos/", "real_videos/"),
+    "a player's clock": CLEAN.replace("1.5", "0:01.5").replace("12", "00:00:12"),
+    "units": CLEAN.replace("1.5", "1.5 s"),
+    "three decimals after a comma": CLEAN.replace(",", ";").replace("1.5", "1,500").replace("0.", "0,"),
+    "summary rows": CLEAN + "Total,13.5,,,\nGrand total (2 clips),,,,\nAverage:,6.75,,,\n",
+    "a repeated header": CLEAN.replace("t-bone\n", "t-bone\n" + CLEAN.split()[0] + "\n"),
     "backslashes": CLEAN.replace("/", "\\"),
 }
 REFUSED = {
@@ -40,6 +46,10 @@ REFUSED = {
     "leaves the dataset.*line 2": CLEAN.replace("videos/a", "videos/../../a"),
     "leaves the dataset.*line 3": CLEAN.replace("videos/-b", "/b"),
     "more cells than the header": CLEAN.replace("1.5", "1,5"),
+    "thousands or decimals.*line 3: '1,250'": CLEAN.replace("12", '"1,250"'),
+    "thousands or decimals.*line 3: '1.250'": SAVED_AS["semicolons and decimal commas"].replace("12", "1.250"),
+    "not a finite number.*'0:75'": CLEAN.replace("12", "0:75"),
+    "past the end.*1 of 2 rows.*line 3": CLEAN.replace("type", "type,duration").replace("single", "single,0.5"),
     "no rows": CLEAN.split()[0],
 }
 
@@ -61,6 +71,26 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(name, tmp_path):
 def test_a_faulty_table_is_refused_with_its_cause(cause, tmp_path):
     with pytest.raises(RunError, match=cause):
         read(tmp_path, REFUSED[cause])
+
+
+def test_a_clip_may_be_named_like_a_summary_row(tmp_path):
+    assert list(read(tmp_path, CLEAN.replace("videos/a", "total")).index) == ["total.mp4", "videos/-b.mp4"]
+
+
+def test_a_failed_join_shows_both_spellings(tmp_path):
+    with pytest.raises(RunError, match="has 'a.mp4' where the other table has 'videos/a.mp4'"):
+        tables.rows_for(read(tmp_path, CLEAN.replace("videos/", "")), ["videos/a.mp4"], "It")
+
+
+@pytest.mark.parametrize("durations", [{}, {"duration": 20.0}])
+def test_scoring_refuses_milliseconds_but_not_a_slightly_late_time(durations, tmp_path):
+    labels = read(tmp_path, CLEAN).assign(**durations)
+    file = tmp_path / "late.csv"
+    file.write_text(CLEAN.replace("12", "22"))
+    assert score_file(file, labels)["T"] == pytest.approx(0.5)
+    file.write_text(CLEAN.replace("1.5", "1500").replace("12", "12000"))
+    with pytest.raises(RunError, match="milliseconds.*line 2: '1500'.*line 3: '12000'"):
+        score_file(file, labels)
 
 
 def test_another_encoding_and_a_huge_file_are_refused(tmp_path):
