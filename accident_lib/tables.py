@@ -58,12 +58,12 @@ def find_header(file: Path, lines: list[str]) -> tuple[int, str]:
 
 
 def is_clip_row(row: list[str], path_column: int) -> bool:
-    """Not an empty row, a repeated header or a spreadsheet's "Total" row."""
+    """Not an empty row, a repeated header, a spreadsheet's "Total" row or the end of a Markdown block."""
     path = "".join(row[path_column : path_column + 1])
     if "." in path or "/" in path:
         return True
     first = next(filter(None, row), "")
-    return bool(first) and column_name(path) != "path" and not SUMMARY_ROW.fullmatch(first)
+    return first not in ("", "```") and column_name(path) != "path" and not SUMMARY_ROW.fullmatch(first)
 
 
 def read_cells(file: Path) -> pd.DataFrame:
@@ -115,7 +115,7 @@ def to_number(text: str) -> float:
     >>> [to_number(text) for text in ("3,8", "1,250.5", "1.250,5", "1,2,3")]
     [3.8, 1250.5, 1250.5, nan]
     """
-    if grouped := re.fullmatch(r"[1-9]\d{0,2}([.,' ])\d{3}(?!\1)[.,]\d+", text):
+    if grouped := re.fullmatch(r"[1-9]\d{0,2}([.,'\s])\d{3}(?!\1)[.,]\d+", text):
         text = text.replace(grouped[1], "")
     try:
         return float(text.replace(",", ".").replace("_", " "))

@@ -1,90 +1,105 @@
-"""What is usual for a kind of clip: when, where and which type. Each prior starts flat and learns from examples."""
+"""What is usual: when for a clip's length, where in the frame, and which type for its metadata."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from accident_lib import TYPES
-from accident_lib.decide.mixture import Mixture, shares
-from accident_lib.metrics import bell
+from accident_lib.clips import Clip, layout_name
+from accident_lib.decide.grid import POINT_GRID, any_time, shares, time_grid
 
-DURATION_STEP = 0.1  # clips whose lengths are within about 10% share a prior
-FLAT_EXAMPLES, LEARNED_EXAMPLES = 5.0, 20.0  # how many labels a flat start is worth, and one learned without labels
-
-
-@dataclass(frozen=True)
-class PlacePrior:
-    """Fixed bumps over time or over the frame, whose weights depend on the clip's duration."""
-
-    centres: np.ndarray  # (bumps, dimensions)
-    widths: np.ndarray  # like centres
-    weights: np.ndarray  # (duration groups, bumps)
-    base: np.ndarray  # like weights: what learning starts from, in examples; 0 past the clip's end
-    pooling: np.ndarray  # (groups, groups): how much an example in one group counts in another
-
-    def groups(self, duration: np.ndarray) -> np.ndarray:
-        return np.minimum(np.log1p(duration) / DURATION_STEP, len(self.weights) - 1).astype(int)
-
-    def of(self, duration: np.ndarray) -> Mixture:
-        shape = (len(duration), *self.centres.shape)
-        means, variances = np.broadcast_to(self.centres, shape), np.broadcast_to(self.widths**2, shape)
-        return Mixture(self.weights[self.groups(duration)], means, variances)
-
-    def learned(self, duration: np.ndarray, places: np.ndarray, counts: np.ndarray) -> "PlacePrior":
-        """One EM step towards `places` (clips, examples, dimensions), each of which counts as `counts` crashes."""
-        per_bump = (counts[:, None] @ shares(self.of(duration).parts_at(places)))[:, 0]
-        pooled = self.pooling[:, self.groups(duration)] @ per_bump
-        return replace(self, weights=shares(pooled * (self.base > 0) + self.base))
-
-    def as_base(self) -> "PlacePrior":
-        """The same prior, which further learning starts from."""
-        return replace(self, base=self.base + self.weights * LEARNED_EXAMPLES)
+FLAT_SHARE = 0.02  # of each prior is flat, so that no place is ruled out
+FLAT_EXAMPLES = 5.0  # and so are this many examples, which matters where the real ones are few
+DURATION_BIN = 0.1  # in log seconds
+TIME_BIN = 0.025  # in log(1 + time / EARLY_SECONDS)
+EARLY_SECONDS = 5.0  # times are smoothed evenly up to here, and in proportion to the time beyond
+LEAST_CLIPS_PER_FACT = 5
 
 
-def flat_time_prior(longest: float, first_width: float, growth: float, duration_pooling: float) -> PlacePrior:
-    """A bump at t seconds is `first_width + growth * t` wide, so an hour needs only three times the bumps of 30 s."""
-    count = int(np.log1p(growth * longest / first_width) / growth) + 1
-    centres = first_width / growth * np.expm1(growth * np.arange(count))
-    widths = first_width + growth * centres
-    log_ends = np.arange(1, np.log1p(longest) / DURATION_STEP + 2) * DURATION_STEP
-    flat = shares(widths * (centres <= np.expm1(log_ends)[:, None]))
-    pooling = bell(log_ends - log_ends[:, None], duration_pooling)
-    return PlacePrior(centres[:, None], widths[:, None], flat, flat * FLAT_EXAMPLES, pooling)
+def with_flat_part(counts: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    return (1 - FLAT_SHARE) * shares(counts + FLAT_EXAMPLES * flat) + FLAT_SHARE * flat
 
 
-def flat_point_prior(bumps_across: int) -> PlacePrior:
-    across = (np.arange(bumps_across) + 0.5) / bumps_across
-    centres = np.stack(np.meshgrid(across, across), axis=-1).reshape(-1, 2)
-    flat = shares(np.ones((1, len(centres))))
-    return PlacePrior(centres, np.full_like(centres, 0.7 / bumps_across), flat, flat * FLAT_EXAMPLES, np.ones((1, 1)))
+def duration_bins(durations: np.ndarray) -> np.ndarray:
+    return (np.log1p(durations) / DURATION_BIN).astype(int)
 
 
-def softmax(scores: np.ndarray) -> np.ndarray:
-    return shares(np.exp(scores - scores.max(-1, keepdims=True)))
+def time_bins(times: np.ndarray) -> np.ndarray:
+    return (np.log1p(times.clip(min=0) / EARLY_SECONDS) / TIME_BIN).astype(int)
 
 
 @dataclass(frozen=True)
-class TypePrior:
-    """Each fact about a clip, such as its layout or region, multiplies the odds of each type."""
+class TimeDensity:
+    """A smoothed histogram of times, for each duration."""
 
-    log_odds: np.ndarray  # (facts, types)
-    base: np.ndarray  # like log_odds
-    stiffness: float  # the precision of a Gaussian that holds them near the base
+    counts: np.ndarray  # (duration bins, time bins)
 
-    def of(self, facts: np.ndarray) -> np.ndarray:
-        return softmax(facts @ self.log_odds)
+    @classmethod
+    def of(
+        cls, durations: np.ndarray, times: list[np.ndarray], weights: list[np.ndarray], bandwidth: float, pooling: float
+    ) -> "TimeDensity":
+        """`durations` is (clips,), and the lists hold (clips, examples) arrays. Both widths are in log seconds."""
+        from scipy.ndimage import gaussian_filter
 
-    def learned(self, facts: np.ndarray, surprise: np.ndarray) -> "TypePrior":
-        """A step towards the examples. `surprise` is (clips, types): what was seen, less what was expected."""
-        curvature = facts.T @ facts / 2 + self.stiffness * np.eye(facts.shape[1])  # Böhning's bound: no step overshoots
-        step = np.linalg.solve(curvature, facts.T @ surprise - self.stiffness * (self.log_odds - self.base))
-        return replace(self, log_odds=self.log_odds + step)
+        counts = np.zeros((duration_bins(durations.max()) + 1, time_bins(durations.max() + 1) + 1))
+        for some, weight in zip(times, weights):
+            np.add.at(counts, (duration_bins(durations)[:, None], time_bins(some.clip(max=durations[:, None]))), weight)
+        sigmas = (pooling / DURATION_BIN, bandwidth / TIME_BIN)
+        # Scaled so that an example counts once among clips of its own duration.
+        return cls(gaussian_filter(counts, sigmas, mode="constant") * max(1, np.sqrt(2 * np.pi) * sigmas[0]))
 
-    def as_base(self) -> "TypePrior":
-        """Halved, since the runs' answers make a sharper prior than labels bear out."""
-        return replace(self, base=self.log_odds / 2)
+    def on_grid(self, durations: np.ndarray) -> np.ndarray:
+        """(clips, cells)"""
+        grid = time_grid(durations)
+        times = grid.centres[:, 0]
+        bins_per_cell = grid.step / (TIME_BIN * (EARLY_SECONDS + times))
+        flat = any_time(durations)
+        counts = self.counts[duration_bins(durations)][:, time_bins(times)] * bins_per_cell
+        return with_flat_part(counts * (flat > 0), flat)
 
 
-def flat_type_prior(facts: int, stiffness: float) -> TypePrior:
-    even = np.zeros((facts, len(TYPES)))
-    return TypePrior(even, even, stiffness)
+def point_density(points: np.ndarray, weights: np.ndarray, bandwidth: float) -> np.ndarray:
+    """(cells,): a smoothed histogram of (examples, 2) points."""
+    from scipy.ndimage import gaussian_filter
+
+    counts = np.bincount(POINT_GRID.cell_of(points), weights, len(POINT_GRID.centres)).astype(float)
+    smooth = gaussian_filter(counts.reshape(POINT_GRID.shape), bandwidth / POINT_GRID.step).ravel()
+    return with_flat_part(smooth, shares(np.ones_like(smooth)))
+
+
+def facts_of(clips: Sequence[Clip], road_kinds: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Each clip's layout, the kind of road that this is, its region, and both together; empty where unknown."""
+    kinds = {layout_name(layout): kind for kind, layouts in road_kinds.items() for layout in layouts}
+    facts = pd.DataFrame({"layout": [clip.scene_layout for clip in clips]})
+    facts["road"] = [kinds.get(layout, "") for layout in facts["layout"]]
+    facts["region"] = [layout_name(clip.metadata.get("region", "")) for clip in clips]
+    facts["regional road"] = (facts["region"] + " " + facts["road"]).where(facts["region"] != "", "")
+    return facts
+
+
+def indicators(values: pd.Series) -> np.ndarray:
+    """(clips, common values): a 1 for each clip's value."""
+    counts = values[values != ""].value_counts()
+    common = sorted(counts.index[counts >= LEAST_CLIPS_PER_FACT])
+    return (values.to_numpy(str)[:, None] == np.array(common, str)).astype(float)
+
+
+def type_prior(features: np.ndarray, likelihood: np.ndarray, stiffness: float) -> np.ndarray:
+    """(clips, types): the softmax regression on (clips, n) `features` that makes the runs' answers most likely.
+
+    `likelihood` is (clips, types): that of a clip's answers, were each type the true one.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import softmax
+
+    shape = (features.shape[1], likelihood.shape[1])
+
+    def loss_and_slope(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        prior = softmax(features @ flat.reshape(shape), axis=1)
+        joint = prior * likelihood
+        loss = -np.log(joint.sum(1)).sum() + stiffness * flat @ flat / 2
+        return loss, (features.T @ (prior - shares(joint))).ravel() + stiffness * flat
+
+    found = minimize(loss_and_slope, np.zeros(np.prod(shape)), jac=True, method="L-BFGS-B")
+    return softmax(features @ found.x.reshape(shape), axis=1)
