@@ -132,9 +132,11 @@ def test_the_trial_alone_decides_for_a_single_clip():
 @pytest.mark.parametrize("truth", [0.1, 0.5, 0.9])
 def test_the_reliability_is_recovered_from_times_alone(truth):
     dice = np.random.default_rng(0)
-    is_near = (dice.random(2000) < truth) & (dice.random(2000) < belief.MOTION_IS_NEAR)
+    is_near = (dice.random(2000) < truth) & (dice.random(2000) < belief.MOTION_IS_NEAR[1])
     gaps = np.where(is_near, dice.normal(0, belief.TIME_SIGMA, 2000), dice.uniform(-1.3, 0.8, 2000))
-    found = belief.reliability(belief.trial_prior({}), [belief.time_ratio(gap, 2.1) for gap in gaps])
+    found = belief.reliability(
+        belief.trial_prior({}), [belief.joint_ratio([belief.time_ratio(gap, 2.1)], 1) for gap in gaps]
+    )
     assert found == pytest.approx(truth, abs=0.05)
 
 

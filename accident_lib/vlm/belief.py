@@ -5,7 +5,8 @@ pictures. An answer that is L times likelier if sound than if blind has the like
 answers give the prior of r, and the model's agreement with `motion` on this run's clips gives the rest.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,7 @@ FULL_MARKS = 4  # a flawless trial counts so many times: most models see either 
 TRIAL_SLIP = 0.05  # the chance that a sound model misses a trial question
 TRIAL_LUCK = {"point": 0.03, "box": 0.03, "time": 0.1, "nothing": 0.5}  # the chance that a blind one gets it right
 TRIAL_MISLEADS = 0.03  # the chance that the trial says nothing of real footage
-MOTION_IS_NEAR = 0.85  # how often, at a real collision
+MOTION_IS_NEAR = 0.6, 0.92  # how often, at a real collision, for leads with probabilities of 0 and of 1
 TIME_SIGMA = 0.3  # seconds: `motion`'s error when it is near
 PLACE_SIGMA, BLIND_PLACE_SIGMA = 0.11, 0.22  # of a crop: that error, and the spread of a random box's centre
 SAME_BOX_RATIO = 0.02  # for a box that the model also gave, number for number, for another clip
@@ -60,15 +61,20 @@ def reliability(prior: np.ndarray, ratios: Sequence[float]) -> float:
 
 
 def time_ratio(gap: float, window: float) -> float:
-    """L for a time `gap` seconds from `motion`'s. A blind one is anywhere in the window that was shown."""
-    near = bell(np.asarray(gap), TIME_SIGMA) / (np.sqrt(2 * np.pi) * TIME_SIGMA)
-    return float(MOTION_IS_NEAR * near * window + 1 - MOTION_IS_NEAR)
+    """L for a time `gap` seconds from `motion`'s, if that is near the truth. A blind one is anywhere in the window."""
+    return float(bell(np.asarray(gap), TIME_SIGMA) / (np.sqrt(2 * np.pi) * TIME_SIGMA) * window)
 
 
 def place_ratio(distance: float) -> float:
-    """L for a box whose centre is this far from `motion`'s point, as a share of the crop."""
+    """L for a box whose centre is this share of the crop from `motion`'s point, if that is near the truth."""
     exponent = -0.5 * distance**2 * (PLACE_SIGMA**-2 - BLIND_PLACE_SIGMA**-2)
-    return float(MOTION_IS_NEAR * (BLIND_PLACE_SIGMA / PLACE_SIGMA) ** 2 * np.exp(exponent) + 1 - MOTION_IS_NEAR)
+    return float((BLIND_PLACE_SIGMA / PLACE_SIGMA) ** 2 * np.exp(exponent))
+
+
+def joint_ratio(ratios: Iterable[float], probability: float) -> float:
+    """L for some answers about a lead of this probability. If `motion` is off, as at a later blow, all differ."""
+    is_near = float(np.interp(probability, [0, 1], MOTION_IS_NEAR))
+    return is_near * math.prod(ratios) + 1 - is_near
 
 
 def is_sound(reliability: float, ratio: float) -> bool:
