@@ -10,6 +10,7 @@ from accident_lib import settings
 from accident_lib.cache import cached
 from accident_lib.errors import ClipError, WorkerError
 from accident_lib.files import file_digest, stamp
+from accident_lib.footage.folders import frame_files
 from accident_lib.runtime.sources import digest
 from accident_lib.video import Video, scan
 from accident_lib.workers import in_worker
@@ -45,11 +46,21 @@ class Clip(Video):
         return replace(cls(**record), times=np.array(record["times"]))
 
 
-def measure(file: str, file_stamp: list[Any]) -> dict[str, Any]:
+def content_digest(video: Video) -> str:
+    """Times that the file does not hold count too: a model's reply at one frame rate is wrong at another."""
+    place = Path(video.file)
+    if not video.counted:
+        return file_digest(place)
+    files = frame_files(place) if place.is_dir() else [place]
+    return digest([list(map(file_digest, files)), video.times.tobytes()])
+
+
+def measure(file: str, file_stamp: list[Any], frame_rate: float) -> dict[str, Any]:
     """`file_stamp` is here to key the cache: a replaced file is measured again."""
     if not file_stamp or file_stamp[0] == 0:
         raise ClipError("the file is empty" if file_stamp else "the file is missing")
-    return vars(scan(file)) | {"digest": file_digest(Path(file))}
+    video = scan(file, frame_rate)
+    return vars(video) | {"digest": content_digest(video)}
 
 
 def listed_clip(path: str, metadata: dict[str, str]) -> Clip:
@@ -57,11 +68,16 @@ def listed_clip(path: str, metadata: dict[str, str]) -> Clip:
     return Clip("", 0, 0, float(metadata.get("duration") or 0), np.zeros(0), path=path, metadata=metadata)
 
 
-def load_clip(file: str | Path, path: str = "", metadata: dict[str, str] | None = None) -> Clip:
-    """Measure a video file in a worker. One that cannot be read comes back with its `problem`."""
+def load_clip(
+    file: str | Path, path: str = "", metadata: dict[str, str] | None = None, frame_rate: float = 0.0
+) -> Clip:
+    """Measure a video file, or a folder of numbered frames, in a worker.
+
+    One that cannot be read comes back with its `problem`. `frame_rate` is for footage that has none of its own.
+    """
     file = settings.resolve(file)
     try:
-        record = cached(in_worker, measure, str(file), stamp(file))
+        record = cached(in_worker, measure, str(file), stamp(file), float(frame_rate))
     except ClipError as error:
         listed = listed_clip(path or file.name, metadata or {})
         return replace(listed, problem=f"unreadable: {error}", worth_retrying=isinstance(error, WorkerError))

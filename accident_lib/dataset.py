@@ -12,16 +12,14 @@ import pandas as pd
 
 from accident_lib import settings
 from accident_lib.errors import RunError, list_some, unknown
-from accident_lib.files import RUN
+from accident_lib.footage.folders import frame_files
+from accident_lib.footage.search import VIDEO_SUFFIXES, search
 from accident_lib.tables import ANSWER_COLUMNS, column_name, join_key, read_answers, read_cells, read_table, type_named
 
 METADATA_COLUMNS = ["region", "scene_layout", "weather", "day_time", "quality", "duration", "width", "height"]
 SPLIT_COLUMN = "split_in_distribution"
 REAL_TABLES = ["test_metadata.csv", "metadata-real.csv"]
 SYNTHETIC_TABLES = ["metadata-synthetic.csv", "sim_dataset/labels.csv", "labels.csv"]
-VIDEO_SUFFIXES = (
-    ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .flv .wmv .asf .3gp .ogv .mxf .dav .h264 .h265"
-)
 
 
 @dataclass(frozen=True)
@@ -29,17 +27,37 @@ class Dataset:
     root: Path
     rows: pd.DataFrame  # path and metadata, never labels
     table: Path | None = None
+    searched: tuple[Path, ...] = ()  # the folders that the user named
 
     def file(self, path: str) -> Path:
         """A table may call the folder by its other name."""
         key = join_key(path)
         options = [self.root / name for name in (path, key, f"real_{key}", f"synthetic_{key}")]
-        return next((file for file in options if file.is_file()), options[0])
+        return next((file for file in options if file.is_file() or frame_files(file)), options[0])
 
     def entries(self) -> list[tuple[str, dict[str, str]]]:
         """(path, metadata) for each clip."""
         records = self.rows.fillna("").astype(str).to_dict("records")
         return [(record.pop("path"), record) for record in records]
+
+    def left_out(self) -> list[str]:
+        """Notes that count and name what the named folders hold besides the clips, whatever the split or sample."""
+        notes = []
+        for folder in self.searched:
+            found = search(folder)
+            table = table_in(folder, REAL_TABLES + SYNTHETIC_TABLES)
+            if table is None:
+                kind, names = "not videos or numbered frames", found.others
+            else:
+                tables = [folder / name for name in REAL_TABLES + SYNTHETIC_TABLES if (folder / name).is_file()]
+                listed = {each.file(path) for each in map(find_dataset, tables) for path in each.rows["path"]}
+                kind, names = (
+                    f"not listed in {table.name}",
+                    [path for path in found.clips if folder / path not in listed],
+                )
+            if names:
+                notes.append(f"Left out {len(names):,} in {folder.name} as {kind}: {list_some(map(printable, names))}")
+        return notes
 
     def labels_file(self) -> Path | None:
         return self.table if self.table and set(ANSWER_COLUMNS) <= set(read_cells(self.table)) else None
@@ -48,6 +66,15 @@ class Dataset:
         """The labels of these clips, if their table has any."""
         file = self.labels_file()
         return read_answers(file).loc[self.rows.index] if file else None
+
+
+def table_in(folder: Path, names: list[str]) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def printable(name: str) -> str:
+    """A file's name need not be UTF-8, but a note must."""
+    return name.encode(errors="replace").decode()
 
 
 def existing(data: str | Path) -> Path:
@@ -70,8 +97,7 @@ def find_dataset(data: str | Path | list[str], split: str = "", limit: int = 0, 
     if split not in ("", "train", "test", "synthetic"):
         raise unknown("SPLIT", split, ["train", "test", "synthetic"])
     names = SYNTHETIC_TABLES if split == "synthetic" else REAL_TABLES + SYNTHETIC_TABLES
-    tables = [place] if place.suffix.lower() == ".csv" else [place / name for name in names]
-    table = next((file for file in tables if file.is_file()), None)
+    table = place if place.suffix.lower() == ".csv" and place.is_file() else table_in(place, names)
     if table is None:
         if split:
             raise RunError(f"{place} has no table with a {split} split. Leave SPLIT out.")
@@ -82,8 +108,9 @@ def find_dataset(data: str | Path | list[str], split: str = "", limit: int = 0, 
         if in_split:
             rows = rows[rows.pop(SPLIT_COLUMN).str.lower() == split]
     if rows.empty:
-        raise RunError(f"{place} has no {split or 'video'} clips. A folder is searched for: {VIDEO_SUFFIXES}")
-    return Dataset(root, sample(rows, limit, seed, table) if limit else rows, table)
+        sought = f"numbered frames and {' '.join(VIDEO_SUFFIXES)}"
+        raise RunError(f"{place} has no {split or 'video'} clips. A folder is searched for {sought}")
+    return Dataset(root, sample(rows, limit, seed, table) if limit else rows, table, (place,) if place.is_dir() else ())
 
 
 def combined(datasets: list[Dataset]) -> Dataset:
@@ -93,20 +120,16 @@ def combined(datasets: list[Dataset]) -> Dataset:
     for dataset in datasets:
         paths = [dataset.file(path).relative_to(root).as_posix() for path in dataset.rows["path"]]
         parts.append(dataset.rows.assign(path=paths).set_axis(list(map(join_key, paths))))
-    return Dataset(root, pd.concat(parts).drop_duplicates("path"))
+    searched = tuple(folder for dataset in datasets for folder in dataset.searched)
+    return Dataset(root, pd.concat(parts).drop_duplicates("path"), searched=searched)
 
 
 def loose_videos(place: Path) -> tuple[Path, pd.DataFrame]:
-    if place.is_file():
-        root, paths = place.parent, [place.name]
-    else:
-        root, paths = place, []
-        for folder, subfolders, names in os.walk(place):
-            # Hidden folders and our own runs hold no footage of the user's.
-            subfolders[:] = [name for name in subfolders if name[0] != "." and not Path(folder, name, RUN).exists()]
-            videos = [name for name in names if name[0] != "." and Path(name).suffix.lower() in VIDEO_SUFFIXES.split()]
-            paths += [Path(folder, name).relative_to(place).as_posix() for name in videos]
-    paths.sort()
+    paths = [] if place.is_file() else search(place).clips
+    root = place
+    if place.is_file() or paths == ["."]:
+        root = place.parent
+        paths = [place.name]
     if garbled := [ascii(path) for path in paths if re.search("[\udc80-\udcff]", path)]:  # undecodable bytes
         raise RunError(f"A submission cannot hold file names that are not UTF-8. Rename: {list_some(garbled)}")
     rows = pd.DataFrame({"path": paths}, index=[join_key(path) for path in paths])

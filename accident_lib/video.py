@@ -1,10 +1,11 @@
 """The one video reader: in order, by presentation time, upright and with square pixels."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self
 
 import av
@@ -13,15 +14,23 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from accident_lib.errors import ClipError
+from accident_lib.footage import clocks
+from accident_lib.footage.folders import frame_files, read_frame
+from accident_lib.footage.streams import (
+    decode,
+    input_of,
+    open_stream,
+    orientation_of,
+    packets,
+    promised_seconds,
+    video_streams,
+)
 
 MAX_SECONDS = 3 * 3600
 MAX_PIXELS = 8192 * 4320
 MAX_FRAMES = 1_000_000
-# Playlists and concat scripts are left out: they would read other files or the network.
-CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dhav,h264,hevc,m4v,mjpeg,ivf,nut,yuv4mpegpipe"
 PLAIN_LUMA = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p"}
 MAX_WAITING_PACKETS = 2000
-REORDERING = 34  # frames: no codec stores one this far from its turn
 
 Size = tuple[int, int]
 Box = tuple[float, float, float, float]
@@ -100,6 +109,8 @@ class Video:
     has_pts: bool = True  # AVI and raw streams only have decoding times
     interlaced: bool = False
     truncated: bool = False
+    counted: bool = False  # its stamps are missing or mended, so a frame's number comes from counting
+    notes: list[str] = field(default_factory=list)  # what the user should know of how it is read
 
     @property
     def size(self) -> Size:
@@ -134,9 +145,11 @@ class Video:
     def frames(self, indices: Iterable[int] | None = None) -> Iterator[Frame]:
         """One frame for each distinct index, in order. A neighbour, with its own time, replaces a damaged frame."""
         wanted = list(range(len(self.times))) if indices is None else sorted(set(indices))
-        converter, served, last = VideoReformatter(), 0, None
-        with open_stream(self.file) as stream:
-            for index, raw in self._numbered(self._decode(stream, wanted)):
+        converter = VideoReformatter()
+        served = 0
+        last = None
+        with closing(self._read(wanted)) as numbered:
+            for index, raw in numbered:
                 last = (float(self.times[min(index, len(self.times) - 1)]), raw)
                 while served < len(wanted) and wanted[served] <= index:
                     yield Frame(wanted[served], *last, self, converter)
@@ -147,6 +160,16 @@ class Video:
             if last is None:
                 raise ClipError(f"nothing decodes near {self.times[index]:.2f} s")
             yield Frame(index, *last, self, converter)
+
+    def _read(self, wanted: list[int]) -> Generator[tuple[int, av.VideoFrame], None, None]:
+        """The wanted frames that decode, and perhaps others, each with its index."""
+        if os.path.isdir(self.file):
+            files = frame_files(Path(self.file))
+            yield from ((index, raw) for index in wanted if index < len(files) and (raw := read_frame(files[index])))
+            return
+        with open_stream(self.file, decoder_threads) as stream:
+            decoded = self._decode(stream, wanted)
+            yield from enumerate(decoded) if self.counted else self._numbered(decoded)
 
     def _numbered(self, frames: Iterator[av.VideoFrame]) -> Iterator[tuple[int, av.VideoFrame]]:
         index, origin = -1, self.origin if self.has_pts else None
@@ -191,100 +214,58 @@ class Video:
         yield from decode(stream, [None])
 
 
-@contextmanager
-def open_stream(file: str) -> Iterator[av.VideoStream]:
-    options = {"protocol_whitelist": "file", "format_whitelist": CONTAINERS}
-    try:
-        container = av.open(f"file:{file}", container_options=options)
-    except av.FFmpegError as error:
-        raise ClipError(f"not a readable video ({error.strerror})") from None
-    with container:
-        streams = [
-            each for each in container.streams.video if av.stream.Disposition.attached_pic not in each.disposition
-        ]
-        if not streams or streams[0].cctx is None:
-            raise ClipError("no video stream")
-        streams[0].cctx.thread_type = "AUTO"
-        streams[0].cctx.thread_count = decoder_threads
-        yield streams[0]
+def scan(file: str, frame_rate: float = 0.0) -> Video:
+    """Read one frame and every packet's time stamp. Headers lie, so they only serve to refuse or mark a file.
 
-
-def input_of(stream: av.VideoStream) -> av.container.InputContainer:
-    assert isinstance(stream.container, av.container.InputContainer)
-    return stream.container
-
-
-def packets(stream: av.VideoStream) -> Iterator[av.Packet]:
-    """As far as the file goes: `scan` marks one that ends early."""
-    try:
-        yield from (packet for packet in input_of(stream).demux(stream) if packet.size)
-    except (av.InvalidDataError, av.EOFError):
-        return
-
-
-def decode(
-    stream: av.VideoStream, batch: Iterable[av.Packet | None], only_references: bool = False
-) -> Iterator[av.VideoFrame]:
-    """None drains the decoder. Only H.264's non-reference frames are certain to be needed by no other frame."""
-    stream.cctx.skip_frame = "NONREF" if only_references and stream.cctx.name == "h264" else "DEFAULT"
-    for packet in batch:
-        try:
-            frames = stream.cctx.decode(packet)
-        except av.FFmpegError:
-            continue  # a damaged packet costs its own frame
-        for frame in frames:
-            frame.time_base = stream.time_base
-            yield frame
-
-
-def scan(file: str) -> Video:
-    """Read one frame and every packet's time stamp. Headers lie, so they only serve to refuse or mark a file."""
-    with open_stream(file) as stream:
-        promised = promised_seconds(stream)
-        start = max(0, stream.start_time or 0) * float(stream.time_base)  # Matroska promises an end, not a length
-        check_limits(stream.cctx.width * stream.cctx.height, promised - start, 0)
+    `file` may be a folder of numbered frames. `frame_rate` is used only if the footage has no rate of its own.
+    """
+    if os.path.isdir(file):
+        return scan_folder(file, frame_rate)
+    with open_stream(file, decoder_threads) as stream:
+        check_limits(stream.cctx.width * stream.cctx.height, 0, 0)
         first = next(decode(stream, chain(packets(stream), [None])), None)
         if first is None:
             raise ClipError("no frame decodes")
-        has_pts = first.pts is not None and stream.container.format.name != "avi"
-        pixel_aspect, tick = float(stream.sample_aspect_ratio or 1), float(stream.time_base)
-        rate = float(stream.guessed_rate or 25)
-    with open_stream(file) as stream:
-        stamps: list[Any] = []
-        cut_short = False
-        for packet in packets(stream):
-            cut_short = packet.is_corrupt
-            if not packet.is_discard:
-                stamps.append(packet.pts if has_pts else packet.dts)
-                check_limits(0, 0, len(stamps))
-    stored = np.array([stamp for stamp in stamps if stamp is not None]) * tick
-    if len(stored) > REORDERING and (stored[REORDERING:] < stored[:-REORDERING]).any():
-        raise ClipError("its clock restarts, as in joined recordings: remux it with `ffmpeg -i IN -c copy OUT.mkv`")
-    known = np.unique(stored)
-    times = known if len(known) > 1 else np.arange(len(stamps)) / rate
-    origin = (first.pts or 0) * tick if has_pts else float(times[0])
-    times = np.round(times[times >= origin] - origin, 6)
-    if len(times) < 2:
-        raise ClipError("only one frame")
-    duration = round(float(times[-1] + np.median(np.diff(times))), 6)
+        container = stream.container.format.name
+        promised = promised_seconds(stream)
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        rate = float(stream.cctx.framerate or frame_rate)  # FFmpeg's other rates are 25 if it does not know
+        streams = len(video_streams(input_of(stream)))
+    with open_stream(file, decoder_threads) as stream:
+        stamps = clocks.read_stamps(stream, MAX_FRAMES)
+    check_limits(0, 0, len(stamps.shown))
+    clock = clocks.clock_of(stamps, first, container, rate)
+    duration = clocks.duration_of(clock.times)
     check_limits(first.width * first.height, duration, 0)
     orientation = orientation_of(first)
     size = round(first.width * pixel_aspect), first.height
     width, height = size[::-1] if orientation[0] else size
-    truncated = cut_short or promised > origin + duration + 1
-    return Video(file, width, height, duration, times, origin, orientation, has_pts, first.interlaced_frame, truncated)
+    return Video(
+        file,
+        width,
+        height,
+        duration,
+        clock.times,
+        clock.origin,
+        orientation,
+        clock.has_pts,
+        first.interlaced_frame,
+        truncated=stamps.cut_short or promised > max(clock.origin, 0) + duration + clock.skipped + 1,
+        counted=clock.counted,
+        notes=clock.notes + [f"only the first of its {streams} video streams is read"] * (streams > 1),
+    )
 
 
-def promised_seconds(stream: av.VideoStream) -> float:
-    container = input_of(stream)
-    if container.format.name == "avi" and stream.frames:
-        return stream.frames * float(stream.time_base)
-    if stream.duration:
-        return stream.duration * float(stream.time_base)
-    if tagged := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):  # Matroska
-        return 3600 * int(tagged[1]) + 60 * int(tagged[2]) + float(tagged[3])
-    # The container's length may be its sound track's.
-    return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0.0
+def scan_folder(folder: str, frame_rate: float) -> Video:
+    files = frame_files(Path(folder))
+    if not files:
+        raise ClipError("a folder with no numbered frames")
+    times = clocks.evenly_spaced(len(files), frame_rate)
+    first = read_frame(files[0])
+    if first is None:
+        raise ClipError(f"its first frame, {files[0].name}, is not a readable image")
+    check_limits(first.width * first.height, times[-1], len(files))
+    return Video(folder, first.width, first.height, clocks.duration_of(times), times, has_pts=False, counted=True)
 
 
 def check_limits(pixels: int, seconds: float, frames: int) -> None:
@@ -292,15 +273,6 @@ def check_limits(pixels: int, seconds: float, frames: int) -> None:
         raise ClipError("larger than the limit of 8192x4320 pixels: scale it down")
     if seconds > MAX_SECONDS or frames > MAX_FRAMES:
         raise ClipError(f"timed beyond the limit of {MAX_SECONDS // 3600} hours or {MAX_FRAMES:,} frames: split it")
-
-
-def orientation_of(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
-    """FFmpeg's display matrix maps (x, y) to (ax + cy, bx + dy)."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return False, False, False
-    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-    return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
 
 
 def write_video(

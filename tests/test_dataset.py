@@ -40,6 +40,28 @@ def test_a_folder_and_one_video(tmp_path):
     assert paths(tmp_path / "B.MOV") == ["B.MOV"]
 
 
+def test_a_search_takes_every_kind_of_clip_and_names_the_rest(tmp_path):
+    frames = [f"night/f{number}.jpg" for number in range(5)]
+    videos = ["a.264", "b.265", "c.hevc", "d.vob", "e.mjpeg", "f.gif"]
+    lay_out(tmp_path / "clips", dict.fromkeys([*frames, *videos, "night/map.jpg", "g.xyz", "stills/1.jpg"], ""))
+    lay_out(tmp_path / "disk", {"h.mp4": ""})
+    (tmp_path / "clips/linked").symlink_to(tmp_path / "disk")
+    (tmp_path / "disk/circle").symlink_to(tmp_path / "clips")
+    assert paths(tmp_path / "clips") == [*videos, "linked/h.mp4", "night"]
+    [note] = find_dataset(tmp_path / "clips", limit=2).left_out()
+    assert note.startswith("Left out 3 ") and note.endswith("g.xyz, night/map.jpg, stills/1.jpg")
+    assert find_dataset(tmp_path / "clips/night").file("night") == tmp_path / "clips/night"
+    assert paths(tmp_path / "clips/night") == ["night"]
+
+
+def test_videos_that_a_table_does_not_list_are_counted_and_named(tmp_path):
+    lay_out(tmp_path, {"labels.csv": "path\na.mp4", "a.mp4": "", "b.mp4": "", "more/c.avi": ""})
+    [note] = find_dataset(tmp_path).left_out()
+    assert note.startswith("Left out 2 ") and note.endswith("not listed in labels.csv: b.mp4, more/c.avi")
+    lay_out(tmp_path, {"metadata-real.csv": "path\nb.mp4\nmore/c.avi"})
+    assert not find_dataset(tmp_path).left_out()  # another split's clips are no surprise
+
+
 def test_a_sample_is_seeded_and_never_all_one_class(tmp_path):
     rows = [f"{number}.mp4,{'single' if number == 50 else 'head-on'}" for number in range(51)]
     lay_out(tmp_path, {"labels.csv": "\n".join(["rgb_path,type", *rows])})

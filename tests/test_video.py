@@ -7,15 +7,18 @@ import time
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
 import pytest
 from footage import clock, number_in, numbered, run_stages
 from hypothesis import given
 from hypothesis import strategies as st
 
+import accident_lib
 from accident_lib import video, workers
-from accident_lib.clips import load_clip
-from accident_lib.errors import ClipError
+from accident_lib.clips import Clip, load_clip
+from accident_lib.errors import ClipError, RunError
+from accident_lib.predictions import read_summary
 from accident_lib.video import scan
 from accident_lib.workers import in_worker
 
@@ -75,6 +78,13 @@ SAME_FOOTAGE = {
     "MKV, which has no frame count": {"container": "matroska"},
     "longer sound first": {"sound": True, "container": "matroska"},
     "cover art first": {"cover": True},
+    "GIF": {"codec": "gif", "container": "gif", "pixels": "gray"},
+    "raw H.264": {"container": "h264"},
+    "raw H.265": {"codec": "libx265", "container": "hevc", "options": {"x265-params": "log-level=none"}},
+    "MPEG-PS, where small frames have no stamp": {"container": "mpeg"},
+    "a clock that wraps": {"container": "mpegts", "stamps": range(954420, 954420 + FRAMES)},
+    "a clock that jumps a minute in TS": {"container": "mpegts", "stamps": [*range(20), *range(620, 640)]},
+    "a clock that jumps four hours": {"stamps": [*range(20), *range(144020, 144040)]},
 }
 
 
@@ -137,10 +147,72 @@ def test_a_truncated_clip_is_used_as_far_as_it_decodes(options, tmp_path):
     assert number_in(clip.picture(3)) == 30
 
 
-def test_joined_recordings_are_refused_rather_than_read_in_part(tmp_path):
-    file = encode(tmp_path / "joined.ts", container="mpegts")
-    file.write_bytes(file.read_bytes() * 2)
-    assert "clock restarts" in load_clip(file).problem
+@pytest.mark.parametrize("lengths", [(40, 40), (8, 30), (30, 5, 12)])
+def test_joined_recordings_are_read_one_after_the_other(lengths, tmp_path):
+    parts = [encode(tmp_path / "part.ts", container="mpegts", stamps=range(length)).read_bytes() for length in lengths]
+    (tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    clip = scan(str(tmp_path / "joined.ts"))
+    assert clip.times == pytest.approx(np.arange(sum(lengths)) / 10) and not clip.truncated
+    assert [number_in(frame.grey(SIZE)) for frame in clip.frames()] == [n for length in lengths for n in range(length)]
+    assert number_in(clip.picture(lengths[0] / 10 + 0.3)) == 3
+    assert f"breaks {len(lengths) - 1} time" in clip.notes[0]
+
+
+def frame_folder(folder):
+    folder.mkdir(parents=True)
+    for index in range(FRAMES):
+        cv2.imwrite(str(folder / f"cam2_{index + 1}.png"), numbered(index))
+    return folder
+
+
+NO_RATE = {
+    "MJPEG": lambda file: encode(file, "mjpeg", "mjpeg", "yuvj420p"),
+    "H.265": lambda file: encode(file, "libx265", "hevc", options={"x265-params": "log-level=none:vui-timing-info=0"}),
+    "numbered frames": frame_folder,
+}
+
+
+@pytest.mark.parametrize("name", NO_RATE)
+def test_footage_with_no_frame_rate_takes_the_user_s_and_never_a_guess(name, tmp_path):
+    file = NO_RATE[name](tmp_path / "clip")
+    assert "frame_rate=" in load_clip(file).problem
+    clip = load_clip(file, frame_rate=8)
+    assert (clip.size, clip.duration) == (SIZE, 5) and number_in(clip.picture(2)) == 16
+    assert clip.digest != load_clip(file, frame_rate=10).digest  # or a model's replies would be reused
+
+
+def test_the_frame_rate_reaches_only_the_clips_that_lack_one_and_the_run_says_what_it_left_out(tmp_path):
+    frames = frame_folder(tmp_path / "clips/frames")
+    encode(tmp_path / "clips/raw.264", container="h264")
+    with av.open(str(tmp_path / "clips/two.mkv"), "w") as output:
+        streams = [output.add_stream("mpeg4", rate=10) for _ in "ab"]
+        for stream in streams:
+            for index in range(10):
+                output.mux(stream.encode(av.VideoFrame.from_ndarray(numbered(index), format="rgb24")))
+            output.mux(stream.encode())
+    (tmp_path / "clips/camera.xyz").touch()
+    with pytest.raises(RunError, match="frames .unreadable: it holds no frame rate"):
+        run_stages(frames.parent, tmp_path / "out", [])
+    answers = run_stages(frames.parent, tmp_path / "out", [], frame_rate=20, guess_time_share=1)
+    assert {path: answer.time for path, answer in answers.items()} == {"frames": 2, "raw.264": 4, "two.mkv": 1}
+    left_out, streams = read_summary(tmp_path / "out/data/predictions.csv")["notes"]
+    assert "Left out 1" in left_out and "camera.xyz" in left_out and "two.mkv (only the first of its 2" in streams
+
+
+def test_a_record_from_before_clocks_were_mended_still_loads(tmp_path):
+    record = vars(load_clip(clock(tmp_path / "a.mp4", 2)))
+    clip = Clip.from_record({name: value for name, value in record.items() if name not in ("counted", "notes")})
+    assert number_in(clip.picture(1.2)) == 12
+
+
+def test_real_odd_files_get_their_right_answers(shared, tmp_path):
+    answers = run_stages(shared / "odd_files", tmp_path, ["motion"], frame_rate=12)
+    answers["a_raw.mjpeg"] = accident_lib.predict(shared / "odd_files/a_raw.mjpeg", frame_rate=10).answer
+    right = {"a": (3.8, 0.56, 0.26), "b": (4.3, 0.46, 0.33), "c": (1.45, 0.61, 0.55)}
+    assert len(answers) == 12
+    for name, answer in answers.items():
+        assert (answer.time, answer.status) == (pytest.approx(right[name[0]][0], abs=0.3), "ok"), name
+        assert (answer.x, answer.y) == pytest.approx(right[name[0]][1:], abs=0.07) and answer.type == "t-bone", name
 
 
 def test_files_that_are_no_clip_say_why(tmp_path):
@@ -158,7 +230,7 @@ def test_files_that_are_no_clip_say_why(tmp_path):
 
 
 def test_clips_past_the_limits_are_refused_under_a_cap_on_memory_and_time(tmp_path):
-    encode(tmp_path / "long.mp4", stamps=[0, 1, 36000 * 4])
+    encode(tmp_path / "long.mp4", stamps=range(0, 36000 * 4, 5000))
     encode(tmp_path / "huge.mov", codec="mjpeg", container="mov", pixels="yuvj420p", size=(8400, 4400), stamps=[0, 1])
 
     def cap():
