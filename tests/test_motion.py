@@ -1,11 +1,13 @@
 """The motion notebook, run once on a folder of varied clips."""
 
+import os
+import shutil
 from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 import pytest
-from footage import run_stages
+from footage import run_cells, run_stages
 
 from accident_lib import TYPES
 from accident_lib.errors import RunError
@@ -49,9 +51,11 @@ def answers(tmp_path_factory):
         save(f"quiet_{name}", change(quiet))
     save("quiet", quiet)
     save("quiet_cut", chain(quiet[:40], augment.mirrored(quiet[40:])))
-    save("repeated", augment.replayed(plain, 50), 50)
+    save("repeated", augment.resampled(plain, 50), 50)
+    save("replayed", chain(crash, augment.resampled(plain, 30)))
+    save("padded", augment.padded(augment.resampled(plain, 4), 4, 30), 30)
     save("mirrored", augment.mirrored(crash))
-    save("late", augment.replayed(plain, 15, start=-57.6))  # the impact falls where two chunks meet
+    save("late", augment.resampled(plain, 15, start=-57.6))  # the impact falls where two chunks meet
     save("4k", (resize(image, (3840, 2160)) for image in islice(crash, 21, 54, 3)), 5)
     save("still", crash[:1] * 20)
     save("two_frames", crash[:2], 50)
@@ -78,6 +82,9 @@ def test_the_crash_is_found(answers, name):
 def test_the_answer_follows_the_footage(answers):
     assert_finds(answers["mirrored"], CRASH, mirrored=True)
     assert_finds(answers["4k"], CRASH, time=1.0)
+    assert_finds(answers["padded"], CRASH)
+    assert_finds(answers["replayed"], CRASH)
+    assert all(abs(each["time"] - 9.8) > 1 for each in answers["replayed"].evidence["candidates"])
     assert_finds(answers["late"], CRASH, time=60.0)
     assert answers["late"].evidence["candidates"][0]["probability"] > 0.9  # not found twice
     assert answers["repeated"].values[:3] == pytest.approx(answers["plain"].values[:3], abs=0.03)
@@ -105,6 +112,7 @@ def test_candidates_keep_the_contract(answers):
         for each in candidates:
             x1, y1, x2, y2 = each["box"]
             assert 0 <= x1 < each["x"] < x2 <= 1 and 0 <= y1 < each["y"] < y2 <= 1 and each["strength"] > 0
+            assert 0 < each["confidence"] <= answer.evidence["confidence"] <= 1
             assert tuple(each["types"]) == TYPES and sum(each["types"].values()) == pytest.approx(1)
         for each in candidates[:1]:
             assert answer.values[:3] == pytest.approx([each["time"], each["x"], each["y"]], abs=1e-4)
@@ -113,7 +121,20 @@ def test_candidates_keep_the_contract(answers):
 def test_the_demo_scores_well(drawn, tmp_path):
     found = run_stages(drawn, tmp_path, ["motion"])
     scores = score(to_table(found), read_answers(drawn / "metadata-real.csv"))
-    assert min(scores["T"], scores["S"]) > 0.8 and scores["C"] >= 0.4
+    assert min(scores["T"], scores["S"]) > 0.8 and scores["C"] >= 0.8
+
+
+def test_a_changed_cue_or_judge_setting_does_not_read_the_video_again(drawn, tmp_path):
+    file = shutil.copy(drawn / "real_videos/t-bone.mp4", tmp_path)
+    [first] = run_stages(file, tmp_path, ["motion"]).values()
+    os.remove(file)
+    changed = {"source": tmp_path / "data", "out": tmp_path / "again"}
+    [again] = run_cells("motion", **changed, reach=30.0, judge_power=1.0)["stage"].after.values()
+    assert (
+        again.status == "ok" and again.time == pytest.approx(first.time, abs=0.3) and again.evidence != first.evidence
+    )
+    with pytest.raises(RunError, match="not a readable video"):
+        run_cells("motion", **changed, most_points=200)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +144,9 @@ def test_the_demo_scores_well(drawn, tmp_path):
         {"most_candidates": 0},
         {"reach": -1.0},
         {"delay": -3},
-        {"type_angles": {"tbone": [85, 26]}},
+        {"layout_odds": {"highway": {"tbone": 1}}},
+        {"windows": {"jolt": [0.2, 0.2, 1]}},
+        {"judge": "absent.onnx"},
     ],
 )
 def test_bad_parameters_are_refused(drawn, tmp_path, bad):
@@ -132,9 +155,10 @@ def test_bad_parameters_are_refused(drawn, tmp_path, bad):
 
 
 def test_real_crashes_are_found_and_rank_above_ordinary_traffic(shared, tmp_path):
-    found = run_stages(shared / "cctv", tmp_path / "crashes", ["motion"])
-    scores = score(to_table(found), read_answers(shared / "cctv/metadata-real.csv"))
-    assert scores["T"] >= 0.85 and scores["S"] >= 0.70
+    found = run_stages(shared / "cctv/real_videos", tmp_path / "crashes", ["motion"])  # a plain folder: no metadata
+    labels = read_answers(shared / "cctv/metadata-real.csv")
+    scores = score(to_table({f"real_videos/{path}": answer for path, answer in found.items()}), labels)
+    assert scores["T"] >= 0.92 and scores["S"] >= 0.82 and scores["C"] >= 0.68
     quiet = run_stages(shared / "cctv/no_crash", tmp_path / "quiet", ["motion"])
     lowest_fifth = np.quantile([answer.evidence["confidence"] for answer in found.values()], 0.2)
     assert max(answer.evidence["confidence"] for answer in quiet.values()) < lowest_fifth

@@ -7,11 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accident_lib.motion import cues
-from accident_lib.motion.candidates import FORESHORTENING, box_around, meeting_angles
-from accident_lib.motion.frames import TICK, distinct_frames, working_size
+from accident_lib.motion.candidates import distinct
+from accident_lib.motion.frames import TICK, distinct_frames, levelled, pictures, working_size
+from accident_lib.motion.recording import packed, unpacked
+from accident_lib.motion.replays import first_shown, watched
 from accident_lib.motion.sites import Sites
 from accident_lib.motion.tracker import POINT, track_points
 from accident_lib.motion.tracks import BLOCK, MARGIN, Tracks, affinity, chunks, embedding
+from accident_lib.motion.views import BEFORE, TRACKS, mirrored, network_inputs, stacked, view_of
 from accident_lib.synthetic import augment
 from accident_lib.video import scan
 
@@ -26,8 +29,8 @@ def texture(height, width, seed):
     )
 
 
-def passing_block(fps, speed=100):
-    road, block = texture(360, 640, 0) // 2 + 40, texture(48, 72, 1)
+def passing_block(fps, speed=100, shade=1):
+    road, block = texture(360, 640, 0) // 2 + 40, texture(48, 72, 1) // shade
     for index in range(3 * fps):
         image, left = road.copy(), 50 + round(speed * index / fps)
         image[150:198, left : left + 72] = block
@@ -37,7 +40,7 @@ def passing_block(fps, speed=100):
 def tracked(file, images, fps):
     augment.save_copy(file, images, fps)
     video = scan(str(file))
-    return next(chunks(track_points(video, 300), working_size(video)))
+    return next(chunks(track_points(pictures(video), 300), working_size(video)))
 
 
 @pytest.mark.parametrize("change", [iter, augment.shaken, augment.flickering, augment.clocked, augment.noisy])
@@ -53,10 +56,19 @@ def test_points_follow_what_moves_and_nothing_else(tmp_path, fps, change):
 
 def test_repeated_frames_are_dropped_and_their_times_evened_out(tmp_path):
     augment.save_copy(tmp_path / "25.mp4", passing_block(25), 25)
-    augment.save_copy(tmp_path / "30.mp4", augment.replayed(scan(str(tmp_path / "25.mp4")), 30), 30)
+    augment.save_copy(tmp_path / "30.mp4", augment.resampled(scan(str(tmp_path / "25.mp4")), 30), 30)
     times = [time for time, _ in distinct_frames(scan(str(tmp_path / "30.mp4")))]
     assert len(times) == 75
     assert np.diff(times)[20:] == pytest.approx(0.04, abs=0.012)  # the file's own gaps are 0.033 and 0.067
+
+
+def test_padding_and_freezes_do_not_make_a_steady_vehicle_stop(tmp_path):
+    images = list(passing_block(30, speed=120))
+    frozen = images[:40] + images[39:40] * 15 + images[55:]
+    for name, footage in {"padded": augment.padded(passing_block(4, speed=120), 4, 30), "frozen": frozen}.items():
+        tracks = tracked(tmp_path / f"{name}.mp4", footage, 30)
+        speeds = [np.median(tracks.points["velocity"][tracks.tick == tick].real) for tick in range(8, 26)]
+        assert speeds == pytest.approx([120] * 18, abs=9), name
 
 
 def test_a_cut_ends_every_track(tmp_path):
@@ -111,25 +123,68 @@ def test_scattered_points_are_clutter():
     assert cues.clutter(tracks).mean() > 0.9 > 0.1 > cues.clutter(written(kinked(100, 100))).mean()
 
 
-def test_a_vehicle_that_follows_another_is_no_stranger():
+def test_a_vehicle_that_follows_another_is_not_off_lane():
     def strangeness(leader):
         tracks = written(kinked(100, 100, 150 + 180j), leader)
-        return cues.stranger(tracks)[(tracks.tick == 35) & (tracks.points["track"] < 16)].mean()
+        return cues.off_lane(tracks)[(tracks.tick == 35) & (tracks.points["track"] < 16)].mean()
 
     assert strangeness(kinked(100, 100, 470 + 180j)) < 0.3 < 0.9 < strangeness(kinked(-100, -100, 130 + 180j))
 
 
-@pytest.mark.parametrize("degrees", [60, 90, 180])
-def test_the_box_holds_both_vehicles_and_the_angle_is_the_road_s(degrees):
-    heading = np.exp(1j * np.radians(degrees))
-    other = 100 * (heading.real + 1j * heading.imag / FORESHORTENING)
-    tracks = written(kinked(100, 0, 305 + 180j), kinked(other, 0, 320 + 180j - other * 0.15), kinked(90, 90, 320 + 50j))
-    x1, y1, x2, y2 = box_around(tracks, 20, 305 + 180j, cues.jolt(tracks) + cues.approach(tracks))
-    for centre in (305 + 180j, 320 + 180j - other * 0.15):
-        assert x1 < centre.real / 640 < x2 and y1 < centre.imag / 360 < y2
-    assert y1 > 0.35  # not the passer-by
-    angles, shares = meeting_angles(tracks, 20, 312 + 180j, tracks.velocity(0.3, 0.8))
-    assert np.average(angles, weights=shares) == pytest.approx(degrees, abs=12)
+def test_a_view_holds_the_near_tracks_first_and_a_sample_of_all_traffic():
+    far = [kinked(-90, -90, 60 * number + 20j) for number in range(3, 9)]
+    view = view_of(written(kinked(100, 0), *far), 20, 320 + 180j)
+    inputs = network_inputs(stacked([view]))
+    near = abs(view.place[:TRACKS]) < 20
+    assert near.sum() == 16 and near[:24].sum() > 12
+    assert inputs["velocity"][0, near, :BEFORE] == pytest.approx(np.tile([100, 0], (16, BEFORE, 1)), abs=0.01)
+    assert 0 < abs(inputs["velocity"][0, near, BEFORE:]).max() < 0.01  # standing, but seen
+    assert {round(speed) for speed in view.traffic[:, 1].real} >= {-90}
+
+
+def test_mirroring_or_shifting_a_view_is_like_viewing_mirrored_or_later_tracks():
+    def inputs(path, place, tick=20, change=lambda views: views, shift=0):
+        found = network_inputs(change(stacked([view_of(written(path), tick, place)])), shift)
+        return np.concatenate([found[name][0, :16].mean(0).ravel() for name in ("velocity", "place", "corners")])
+
+    path = kinked(100 + 30j, -40j, 200 + 100j)
+    assert inputs(path, 210 + 90j, change=mirrored) == pytest.approx(inputs(640 - path.conj(), 430 + 90j), abs=0.01)
+    for shift in (-3, 2):
+        assert inputs(path, 210 + 90j, shift=shift) == pytest.approx(inputs(path, 210 + 90j, 20 + shift), abs=0.01)
+
+
+def test_packed_points_come_back_across_minutes_and_empty_ticks():
+    tracks = written(kinked(100 + 30j, -40j))
+    seen = [tracks.points[tracks.tick == tick % 50] for tick in range(700)]
+    back = list(unpacked(packed(seen)))
+    assert list(map(len, back)) == list(map(len, seen))
+    given, back = np.concatenate(seen), np.concatenate(back)
+    assert (back["track"] == given["track"]).all()
+    assert abs(back["place"] - given["place"]).max() < 0.4 and abs(back["velocity"] - given["velocity"]).max() < 0.1
+
+
+def test_a_replay_is_traced_to_its_original_and_another_vehicle_is_no_replay():
+    def replays_in(images):
+        replays = []
+        greys = ((index * TICK, cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)) for index, image in enumerate(images))
+        list(watched(levelled(greys), replays))
+        return replays
+
+    replays = replays_in([*passing_block(10), *passing_block(20)])
+    assert first_shown(1.5, replays) is None and first_shown(6.0, replays) == pytest.approx(1.5, abs=0.2)
+    assert not replays_in([*passing_block(10), *passing_block(10, shade=3)])
+
+
+def test_each_event_is_one_candidate_even_if_its_replay_is_stronger():
+    def candidate(time, x, strength):
+        return {"time": time, "x": x, "y": 0.5, "strength": strength}
+
+    crash, echo, replay, elsewhere = (
+        candidate(*each) for each in [(2, 0.5, 5), (2.4, 0.5, 4), (14, 0.5, 9), (14, 0.9, 1)]
+    )
+    replays = [(time, (time - 10) / 2) for time in np.arange(10, 20, 0.3)]
+    assert list(distinct([echo, crash, replay, elsewhere], replays, SIZE, 1, 120)) == [crash, elsewhere]
+    assert list(distinct([echo, crash, replay], [], SIZE, 1, 120)) == [replay, crash]
 
 
 def test_peaks_come_best_first_and_share_out_the_evidence():
@@ -143,14 +198,14 @@ def test_peaks_come_best_first_and_share_out_the_evidence():
 
 
 @given(st.lists(st.tuples(st.complex_numbers(max_magnitude=600), velocities), min_size=1, max_size=8))
-def test_kinship_is_one_minus_the_squared_distance(points):
+def test_affinity_is_one_minus_the_squared_distance(points):
     embeddings = embedding(*np.array(points).T)
     plain = np.maximum(1 - ((embeddings[:, None] - embeddings) ** 2).sum(2), 0)
     assert affinity(embeddings, embeddings) == pytest.approx(plain, abs=1e-3)
 
 
 @given(st.integers(0, 2500))
-def test_stretches_own_each_tick_once_and_stay_short(count):
+def test_chunks_own_each_tick_once_and_stay_short(count):
     def point(tick):
         return np.array([(tick, 0, 0, 0, 0, 0)], POINT)
 

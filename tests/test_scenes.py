@@ -8,8 +8,11 @@ from hypothesis import strategies as st
 from accident_lib import TYPES
 from accident_lib.dataset import find_dataset
 from accident_lib.errors import RunError
-from accident_lib.synthetic.scenes import Scene, draw_demo
-from accident_lib.synthetic.traffic import crashing_cars, touch
+from accident_lib.synthetic.crashes import crash
+from accident_lib.synthetic.physics import STEP, Body, collide
+from accident_lib.synthetic.scenes import Scene, draw_demo, random_scene
+from accident_lib.synthetic.traffic import Road
+from accident_lib.synthetic.vehicles import Build, clearance
 from accident_lib.tables import read_answers
 from accident_lib.video import scan
 
@@ -47,21 +50,58 @@ def test_the_box_fits_the_cars_at_impact(kind):
     )
 
 
-@given(st.sampled_from([kind for kind in TYPES if kind != "single"]), st.booleans(), seeds)
-def test_two_cars_touch_keep_their_momentum_lose_energy_and_stop(kind, fast, seed):
-    cars = crashing_cars(np.array([-1e-4, 0, 1e-4, 20, 21]), kind, fast, np.random.default_rng(seed))
-    before, after, _, finally_ = np.diff([car.place for car in cars]).T * 1e4
-    assert touch(*cars, margin=0.2)
-    assert after.sum() == pytest.approx(before.sum(), abs=0.01)
-    assert np.linalg.norm(after) < np.linalg.norm(before) and abs(after - before).min() > 1
-    assert not finally_.any()
+ANGLES = {"head-on": (110, 180), "rear-end": (0, 30), "t-bone": (30, 150)}  # degrees between the two headings
 
 
-@given(seeds, st.booleans())
-def test_ordinary_cars_never_touch(seed, highway):
-    cars = Scene(None, seed=seed, highway=highway, duration=3).cars
-    assert len(cars) > 3
-    assert not any(touch(one, other, margin=0) for number, one in enumerate(cars) for other in cars[:number])
+@pytest.mark.parametrize("kind", [*ANGLES, "sideswipe"])
+def test_two_vehicles_first_touch_at_time_0_as_their_type_says(kind):
+    gaps = []
+    for seed in range(40):
+        vehicles, involved = crash(np.array([-0.3, 0]), kind, Road(seed % 2 == 0), False, np.random.default_rng(seed))
+        gaps.append(clearance(vehicles[0], vehicles[1:involved])[0])
+        angle = np.degrees(abs(np.angle(np.exp(1j * (vehicles[0].heading[1] - vehicles[1].heading[1])))))
+        assert not 65 < angle < 145 if kind == "sideswipe" else ANGLES[kind][0] <= angle <= ANGLES[kind][1]
+    earlier, at_contact = np.transpose(gaps)
+    assert abs(at_contact).max() < 0.05 and (earlier > 0).mean() >= 0.85  # a few have begun to graze
+
+
+def test_a_collision_keeps_momentum_and_loses_energy_and_the_wrecks_stop():
+    car = Build("car", 4.4, 1.8, 1.5, 1.4, 0)
+    lorry = Build("lorry", 10, 2.5, 3.4, 9.0, 0)
+    bodies = [Body(car, -3.45 + 3j, 0, 15), Body(lorry, 0, np.pi / 2, 5j)]
+    masses = np.array([1.4, 9.0])
+    icy = [replace(body, braking=0, grip=(0, 0)) for body in bodies]
+    places, headings = collide(icy, [], 1, 0.2, 0.5)
+    after = (places[:, -1] - places[:, -2]) / STEP
+    assert masses @ after == pytest.approx(masses @ (15, 5j), abs=0.01)
+    assert masses @ abs(after) ** 2 < 0.7 * masses @ (15**2, 5**2)
+    assert headings[1, -1] < np.pi / 2 - 0.05  # hit ahead of its middle, the lorry turns away
+    places, _ = collide(bodies, [], 6, 0.2, 0.5)
+    assert abs(places[:, -1] - places[:, -20]).max() < 0.01
+
+
+def test_a_barrier_holds_a_car():
+    car = Body(Build("car", 4.4, 1.8, 1.5, 1.4, 0), 0, 0.5, 20 * np.exp(0.5j), braking=1)
+    assert collide([car], [(-99 + 2.2j, 99 + 2.2j)], 2, 0.2, 0.3)[0].imag.max() < 2.2
+    assert collide([car], [], 2, 0.2, 0.3)[0].imag.max() > 10
+
+
+@given(seeds, st.booleans(), st.booleans())
+def test_ordinary_traffic_and_near_misses_never_touch(seed, highway, varied):
+    vehicles = Scene(None, seed=seed, highway=highway, impact=1.5, duration=3, varied=varied).vehicles
+    assert len(vehicles) > 2
+    assert all(clearance(vehicles[number], vehicles[:number]).min() > 0 for number in range(1, len(vehicles)))
+
+
+def test_training_scenes_cover_every_type_place_and_condition():
+    scenes = [random_scene(seed) for seed in range(150)]
+    assert len({(scene.type, scene.highway) for scene in scenes}) == 12
+    labels = [scene.label() for scene in scenes if scene.type]
+    widths = [label["x2"] - label["x1"] for label in labels]
+    assert 0 < min(widths) < 0.03 and max(widths) > 0.4
+    assert any(scene.conditions.glare and scene.conditions.wet for scene in scenes)
+    assert any(np.max(abs(np.array(scene.vehicles[0].roll))) > 1.5 for scene in scenes[:40] if scene.type)  # a rollover
+    assert next(scenes[0].images()).shape == scenes[0].size[::-1]
 
 
 def test_an_unknown_type_is_refused():

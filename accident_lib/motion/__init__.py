@@ -1,1 +1,1 @@
-"""What `11_motion` takes for granted: tracking points, and the cues of a collision in their tracks."""
+"""What `11_motion` takes for granted: tracked points, the cues of a collision in them, and the judge of those."""

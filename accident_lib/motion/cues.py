@@ -17,6 +17,8 @@ BRISK = 35.0  # pixels a second, like the next two
 SLOW = 15.0
 STANDING = 5.0
 JOLT_RANGE = (0.03, 0.6)  # less is tracking noise; more would let a few wild points outvote a vehicle
+UNLIKE = 0.35  # velocities that differ by this share of their sum are those of two vehicles
+SOON = 0.35  # seconds
 HEADINGS = 16
 REGION = 32  # pixels
 SLACK = 10.0  # pixels by which two points may miss each other and still be vehicles that touch
@@ -39,13 +41,17 @@ def surprise(earlier: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.n
 
 def vehicle_velocities(tracks: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Earlier, just before and just after, averaged over the points that moved as one before; and 0-1 trust in them."""
-    earlier, before, after = (tracks.velocity(-0.7, -0.3), tracks.steady(-0.3, 0), tracks.velocity(0, 0.4))
-    old, lasting = np.isfinite(earlier), np.isfinite(after)
-    # One pass sums them all: each complex column is two real ones, and the last holds the two counts.
-    values = np.nan_to_num(np.column_stack([earlier, before * lasting, after, old + 1j * lasting]).astype(np.complex64))
-    sums = tracks.neighbour_sum(values.view(np.float32), embedding(tracks.place, before)).view(np.complex64).T
-    old_kin, lasting_kin = sums[3].real, sums[3].imag
-    return sums[0] / old_kin, sums[1] / lasting_kin, sums[2] / lasting_kin, saturating(lasting_kin - 0.8)
+    earlier = tracks.velocity(-0.7, -0.3)
+    before = tracks.steady(-0.3, 0)
+    after = tracks.velocity(0, 0.4)
+    is_old = np.isfinite(earlier)
+    lasts = np.isfinite(after)
+    velocities = np.nan_to_num(np.column_stack([earlier, before * lasts, after]))
+    columns = np.column_stack([velocities.real, velocities.imag, is_old, lasts])  # one pass sums them all
+    sums = tracks.neighbour_sum(columns, embedding(tracks.place, before)).T
+    earlier, before, after = sums[:3] + 1j * sums[3:6]
+    old, lasting = sums[6:]
+    return earlier / old, before / lasting, after / lasting, saturating(lasting - 0.8)  # a point alone earns little
 
 
 def jolt(tracks: Tracks) -> np.ndarray:
@@ -57,24 +63,24 @@ def jolt(tracks: Tracks) -> np.ndarray:
         )
 
 
-def closing(place: np.ndarray, velocity: np.ndarray, unlike: float, seconds: float) -> np.ndarray:
-    """(points, points) bool: pairs that would meet within `seconds`, at velocities `unlike` by that share."""
-    speed, relative = abs(velocity), velocity[:, None] - velocity
+def closing(place: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+    """(points, points) bool: pairs of points on different vehicles that are about to meet."""
+    speed = abs(velocity)
+    relative = velocity[:, None] - velocity
     pace = abs(relative) + 1e-3
     gap = (place - place[:, None]) * relative.conj()  # along and across the approach, times the pace
-    differ = pace > unlike * (speed[:, None] + speed + SLOW)
-    soon = (gap.real > 0) & (gap.real < pace * (seconds * pace + SLACK))
+    differ = pace > UNLIKE * (speed[:, None] + speed + SLOW)
+    soon = (gap.real > 0) & (gap.real < pace * (SOON * pace + SLACK))
     return differ & soon & (abs(gap.imag) < 0.4 * gap.real + SLACK * pace)  # within a cone of about 20 degrees
 
 
 def approach(tracks: Tracks) -> np.ndarray:
     """It is on course to hit another vehicle."""
-    rows, threats = np.flatnonzero(tracks.on_vehicle > 0.2), np.zeros(len(tracks.tick), np.float32)
+    rows = np.flatnonzero(tracks.on_vehicle > 0.2)
+    threats = np.zeros(len(tracks.tick), np.float32)
     for part in tracks.each_tick(rows):
         now = rows[part]
-        threats[now] = (
-            closing(tracks.place[now], tracks.motion[now], unlike=0.35, seconds=0.35) @ tracks.on_vehicle[now]
-        )
+        threats[now] = closing(tracks.place[now], tracks.motion[now]) @ tracks.on_vehicle[now]
     return tracks.on_vehicle * saturating(threats / 2)
 
 
@@ -90,19 +96,28 @@ def rest(tracks: Tracks) -> np.ndarray:
 
 def vanishing(tracks: Tracks, seconds: float = 0.6) -> np.ndarray:
     """Nothing like it is found where it was heading."""
-    ahead, loose = tracks.place + seconds * tracks.motion, (1.5 * NEIGHBOUR_REACH, 1.2 * NEIGHBOUR_TOLERANCE)
-    here, there = embedding(tracks.place, tracks.motion, *loose), embedding(ahead, tracks.motion, *loose)
+    ahead = tracks.place + seconds * tracks.motion
+    loosely = 1.5 * NEIGHBOUR_REACH, 1.2 * NEIGHBOUR_TOLERANCE
+    here = embedding(tracks.place, tracks.motion, *loosely)
+    there = embedding(ahead, tracks.motion, *loosely)
     heirs = tracks.neighbour_sum(tracks.on_vehicle[:, None], here, there, ticks_in(seconds))[:, 0]
     in_view = (ahead.real > 0) & (ahead.real < tracks.size[0]) & (ahead.imag > 0) & (ahead.imag < tracks.size[1])
     in_view &= tracks.tick + ticks_in(seconds) < tracks.ticks
     return np.nan_to_num(tracks.on_vehicle * in_view * np.exp(-2 * heirs) * moving(tracks.motion, SLOW))
 
 
-def stranger(tracks: Tracks) -> np.ndarray:
+def recurring(tracks: Tracks, jolts: np.ndarray) -> np.ndarray:
+    """It vanishes or is jolted, as every vehicle is at a pole, a bend or a speed bump. `jolts` is the cue `jolt`."""
+    return vanishing(tracks) + 4 * jolts
+
+
+def off_lane(tracks: Tracks) -> np.ndarray:
     """No other traffic goes its way at this place, over 2 s earlier or later."""
     rows = np.flatnonzero(tracks.on_vehicle)
+    # Count the traffic by second, region and heading, and blur that over all but the nearest seconds.
     shape = (tracks.ticks // ticks_in(1) + 1, tracks.size[1] // REGION + 1, tracks.size[0] // REGION + 1, HEADINGS)
-    place, heading = tracks.place[rows] / REGION, np.angle(tracks.motion[rows]) / (2 * np.pi) * HEADINGS
+    place = tracks.place[rows] / REGION
+    heading = np.angle(tracks.motion[rows]) / (2 * np.pi) * HEADINGS
     index = [
         tracks.tick[rows] // ticks_in(1),
         place.imag.astype(int),

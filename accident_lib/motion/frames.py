@@ -1,7 +1,9 @@
 """The pictures that motion is measured on: small, grey, ten a second, with no repeats and no jumps of exposure."""
 
 import math
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from statistics import fmean
 from typing import NamedTuple
 
 import cv2
@@ -11,7 +13,10 @@ from accident_lib.video import Frame, Size, Video, fit
 
 TICK = 0.1  # seconds between two looks
 WORKING_AREA = 640 * 360
-LONGEST_REPEAT = 0.3  # seconds. A picture that stays for longer shows a still scene
+LONGEST_REPEAT = 1.05  # seconds. A picture that stays for longer shows a still scene
+REPEAT_SHARE = 0.15  # a repeat changes less than this share of what new frames do
+RECENT_GAPS = 12  # between new frames: their mean is the camera's own period
+EVENING = 0.8  # how far a time moves towards that period's beat; under 1, so that it cannot drift
 CHANGE = 8  # grey levels
 
 
@@ -26,23 +31,41 @@ def working_size(video: Video) -> Size:
     return max(32, 2 * round(video.width * scale / 2)), max(32, 2 * round(video.height * scale / 2))
 
 
+def without_repeats(video: Video) -> Iterator[Frame]:
+    """Padding and stutter repeat a picture, and a codec then changes it a little."""
+    size = fit(video.size, 192)
+    kept = None
+    kept_time = 0.0
+    usual_change = 0  # pixels of the thumbnail
+    for frame in video.frames():
+        thumbnail = frame.grey(size, antialias=False)
+        if kept is not None:
+            change = cv2.countNonZero(changed(kept, thumbnail))
+            if change <= REPEAT_SHARE * usual_change and frame.time - kept_time < LONGEST_REPEAT:
+                continue
+            usual_change = min(change, 2 * usual_change + 20)  # slow to rise, so that one flash hides nothing
+        kept = thumbnail
+        kept_time = frame.time
+        yield frame
+
+
 def distinct_frames(video: Video) -> Iterator[tuple[float, Frame]]:
     """Each frame that is not a repeat, with its time.
 
     Footage padded to a higher rate was shot at even intervals, so its times are evened out by up to one frame.
     """
-    size, interval = fit(video.size, 192), float(np.median(np.diff(video.times)))
-    last, last_time, usual_change, clock, period = None, 0.0, 0.0, 0.0, interval
-    for frame in video.frames():
-        thumbnail = frame.grey(size, antialias=False)
-        if last is not None:
-            change, gap = cv2.countNonZero(changed(last, thumbnail)), frame.time - last_time
-            if change <= 0.15 * usual_change and gap < LONGEST_REPEAT:
-                continue
-            usual_change = min(change, 2 * usual_change + 20)
-            period += 0.15 * (gap - period)
-            clock = frame.time + 0.8 * max(-interval, min(clock + period - frame.time, interval))
-        last, last_time = thumbnail, frame.time
+    interval = float(np.median(np.diff(video.times)))
+    gaps = deque[float](maxlen=RECENT_GAPS)
+    clock = 0.0
+    earlier = None
+    for frame in without_repeats(video):
+        lag = 0.0
+        if earlier is not None:
+            gaps.append(frame.time - earlier)
+            period = fmean(gap for gap in gaps if abs(gap - gaps[-1]) < 1.5 * interval)  # a freeze is no part of it
+            lag = EVENING * max(-interval, min(clock + period - frame.time, interval))
+        clock = frame.time + lag
+        earlier = frame.time
         yield clock, frame
 
 
@@ -55,19 +78,32 @@ def middle_value(values: np.ndarray) -> float:
     return float(np.sort(values, axis=None)[values.size // 2])
 
 
-def pictures(video: Video) -> Iterator[Picture]:
-    """About one a tick. A jump of the exposure is undone, and then let in slowly."""
-    size, due, gain, earlier = working_size(video), 0.0, 1.0, None
+def looks(video: Video) -> Iterator[tuple[float, np.ndarray]]:
+    """About one grey image a tick, with its time."""
+    size = working_size(video)
+    due = 0.0
     for time, frame in distinct_frames(video):
         if time >= due - TICK / 5:
             due = max(due + TICK, time + TICK / 2)
-            grey = frame.grey(size)
-            samples = sparse(grey) + np.float32(8)
-            jump = 1.0 if earlier is None else middle_value(earlier / samples)
-            gain, earlier = min(max((gain * jump) ** 0.95, 0.5), 2.0), samples
-            if abs(gain - 1) > 0.01:
-                grey = cv2.convertScaleAbs(grey, alpha=gain)
-            yield Picture(time, grey, cv2.resize(grey, (size[0] // 2, size[1] // 2)))
+            yield time, frame.grey(size)
+
+
+def levelled(images: Iterable[tuple[float, np.ndarray]]) -> Iterator[Picture]:
+    """A jump of the exposure is undone, and then let in slowly."""
+    gain = 1.0
+    earlier = None
+    for time, grey in images:
+        samples = sparse(grey) + np.float32(8)  # so that black has a ratio
+        jump = 1.0 if earlier is None else middle_value(earlier / samples)
+        gain = min(max((gain * jump) ** 0.95, 0.5), 2.0)
+        earlier = samples
+        if abs(gain - 1) > 0.01:
+            grey = cv2.convertScaleAbs(grey, alpha=gain)
+        yield Picture(time, grey, cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2)))
+
+
+def pictures(video: Video) -> Iterator[Picture]:
+    return levelled(looks(video))
 
 
 def changed(before: np.ndarray, after: np.ndarray, least: float = CHANGE) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -13,6 +13,12 @@ from accident_lib.motion.tracks import Tracks, bell_matrix, ticks_in
 
 CELL = 16  # pixels
 LEAST_JOLT = 0.05  # points
+
+
+class Peak(NamedTuple):
+    tick: int
+    place: complex
+    strength: float  # the evidence of all the sites that it claims
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,8 @@ class Sites:
 
     def _sums(self, cue: np.ndarray, reach: float, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:
         """At each site's place, over a window around its time and over all ticks."""
-        field, (tick, *cell) = self.field(cue, reach), self.index
+        field = self.field(cue, reach)
+        tick, *cell = self.index
         running = np.concatenate([field[:1] * 0, field.cumsum(0)])
         low, high = (np.clip(tick + ticks_in(seconds), 0, len(field)) for seconds in (start, end))
         return running[high, *cell] - running[low, *cell], running[-1, *cell]
@@ -69,8 +76,8 @@ class Sites:
         inside, total = self._sums(cue, reach, start, end)
         return (total - inside) / max(self.tracks.ticks - ticks_in(end - start), ticks_in(3))
 
-    def peaks(self, evidence: np.ndarray, seconds: float, pixels: float) -> Iterator[tuple[int, complex, float]]:
-        """(tick, place, total evidence), best first. A peak claims the sites within `seconds` and `pixels`."""
+    def peaks(self, evidence: np.ndarray, seconds: float, pixels: float) -> Iterator[Peak]:
+        """Best first. A peak claims the sites within `seconds` and `pixels`."""
         left = evidence.copy()
         while left.any():
             best = left.argmax()
@@ -78,5 +85,5 @@ class Sites:
             share = (left[near] / left[best]) ** 2  # sharp, so that a second bump does not drag the peak
             tick, place = (np.average(values[near], weights=share) for values in (self.tick, self.place))
             if round(tick) in range(self.tracks.ticks)[self.tracks.own]:
-                yield round(tick), complex(place), float(left[near].sum())
+                yield Peak(round(tick), complex(place), float(left[near].sum()))
             left[near] = 0

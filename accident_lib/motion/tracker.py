@@ -10,10 +10,8 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from accident_lib.motion.frames import CHANGE, TICK, Picture, changed, middle_value, pictures, sparse
-from accident_lib.video import Video
+from accident_lib.motion.frames import CHANGE, TICK, Picture, changed, middle_value, sparse
 
 NOISE_MARGIN = 5  # a change must also be this many times the picture's median change
 SPACING = 6  # pixels between points
@@ -54,7 +52,8 @@ def cell_of(places: np.ndarray, side: int) -> np.ndarray:
 
 def patches(image: np.ndarray, places: np.ndarray) -> np.ndarray:
     """(places, 64), centred and of length 1, so that a dot product is a correlation."""
-    windows = sliding_window_view(image, (PATCH, PATCH))
+    shape = (image.shape[0] - PATCH + 1, image.shape[1] - PATCH + 1, PATCH, PATCH)
+    windows = np.ndarray(shape, np.uint8, image, strides=2 * image.strides)  # sliding_window_view, less its overhead
     values = look_up(windows, places - 3 - 3j).reshape(-1, PATCH**2).astype(np.float32)
     values -= (values @ np.full(PATCH**2, PATCH**-2, np.float32))[:, None]
     return values / np.sqrt(np.vecdot(values, values) + PATCH**2)[:, None]
@@ -137,14 +136,16 @@ def with_new_points(points: np.ndarray, places: np.ndarray, first_track: int, mo
     _, firsts = np.unique(cell_of(np.concatenate([points["place"], places]), SPACING), return_index=True)
     places = places[firsts[firsts >= len(points)] - len(points)]
     new = np.zeros(len(places), POINT)
-    new["track"], new["place"] = first_track + np.arange(len(new)), places
+    new["track"] = first_track + np.arange(len(new))
+    new["place"] = places
     points = joined([points, new])
     if len(points) > most:
         _, cells, counts = np.unique(cell_of(points["place"], 48), return_inverse=True, return_counts=True)
         lot = 0.2 + points["track"] * 0.618034 % 1  # a track keeps its lot, so the same ones stay
         proven = np.where(abs(points["travel"]) > SPACING, 4, 1 + (points["age"] > 0))
         points = points[np.sort(np.argpartition(counts[cells] * lot / proven, most)[:most])]
-    fresh, old = points["age"] == 0, points[points["age"] > 0]
+    fresh = points["age"] == 0
+    old = points[points["age"] > 0]
     if len(old) and fresh.any():  # a neighbour's velocity is the best first guess
         distances = abs(points["place"][fresh, None] - old["place"])
         points["velocity"][fresh] = old["velocity"][distances.argmin(1)] * (distances.min(1) < 20)
@@ -155,7 +156,8 @@ def follow(
     before: np.ndarray, after: np.ndarray, places: np.ndarray, resting: np.ndarray, steps: np.ndarray
 ) -> np.ndarray:
     """Where points went, or NaN. Each is sought at its expected step from `resting` and, failing that, widely."""
-    wanted, found = patches(before, places), lucas_kanade(before, after, places, resting + steps, 0)
+    wanted = patches(before, places)
+    found = lucas_kanade(before, after, places, resting + steps, 0)
     match = np.vecdot(wanted, patches(after, found))
     if len(poor := np.flatnonzero(match < GOOD_MATCH)):
         again = lucas_kanade(before, after, places[poor], (resting + steps / 2)[poor], 3)
@@ -182,7 +184,8 @@ def advanced(points: np.ndarray, past: Picture, before: Picture, after: Picture,
     expected = points["velocity"] * seconds
     found = follow(before.grey, after.grey, points["place"], resting, expected)
     found[stuck_on_background(past.grey, after.grey, found, found - resting, expected)] = np.nan
-    points["place"], points["velocity"] = found, (found - resting) * (1 / seconds)
+    points["place"] = found
+    points["velocity"] = (found - resting) * (1 / seconds)
     points["travel"] += found - resting
     points["age"] += seconds
     points["idle"] = (points["idle"] + seconds) * (abs(points["velocity"]) < STILL)
@@ -190,11 +193,15 @@ def advanced(points: np.ndarray, past: Picture, before: Picture, after: Picture,
     return points[went_somewhere & (points["idle"] < PATIENCE)]
 
 
-def track_points(video: Video, most: int) -> Iterator[np.ndarray]:
+def track_points(pictures: Iterable[Picture], most: int) -> Iterator[np.ndarray]:
     """For each tick from time 0, up to `most` POINTs."""
-    points, tracks, tick = np.zeros(0, POINT), 0, 0
-    moved_earlier, landmarks, recent = None, NOWHERE, deque[Picture](maxlen=MEMORY)
-    for step, (before, after) in enumerate(pairwise(pictures(video))):
+    points = np.zeros(0, POINT)
+    next_track = 0
+    tick = 0
+    moved_earlier = None
+    landmarks = NOWHERE
+    recent = deque[Picture](maxlen=MEMORY)
+    for step, (before, after) in enumerate(pairwise(pictures)):
         recent.append(before)
         if step % MEMORY == 0 or moved_earlier is None:
             landmarks = landmarks_in(before)
@@ -202,11 +209,14 @@ def track_points(video: Video, most: int) -> Iterator[np.ndarray]:
             # Background that a vehicle covers or uncovers changes once; the vehicle itself, twice running.
             moved = moving_area(before, after, *camera)
             seeds = seeds_in(before, moved if moved_earlier is None else moved & moved_earlier, fine=step % 2 == 0)
-            points, tracks, moved_earlier = with_new_points(points, seeds, tracks, most), tracks + len(seeds), moved
+            points = with_new_points(points, seeds, next_track, most)
+            next_track += len(seeds)
+            moved_earlier = moved
             if len(points):
                 points = advanced(points, recent[0], before, after, camera[0] * points["place"] + camera[1])
         else:
-            points, moved_earlier = points[:0], None
+            points = points[:0]
+            moved_earlier = None
         while (tick + 0.5) * TICK <= after.time:
             seen = points.copy()
             seen["place"] += seen["velocity"] * (tick * TICK - after.time)

@@ -71,7 +71,7 @@ def affinity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 class TrackOrder(NamedTuple):
-    """The rows sorted by track and then by tick, so that a track's mean velocity is a difference of two running sums."""
+    """The rows sorted by track and then by tick, so a track's mean velocity is a difference of two running sums."""
 
     position: np.ndarray  # (rows,): where each row stands in that order
     first: np.ndarray  # (rows,): where its track begins
@@ -126,6 +126,10 @@ class Tracks:
         wobble = np.fmax(abs(first - mean), abs(last - mean))
         return np.where(wobble < 0.45 * abs(mean) + 3, mean, np.nan)
 
+    def between(self, first: int, end: int) -> slice:
+        """The rows from the tick `first` up to the tick `end`."""
+        return slice(*np.searchsorted(self.tick, [first, end]).tolist())
+
     def each_tick(self, rows: np.ndarray, lag: int = 0) -> list[slice]:
         """For some row numbers in order: the part of them that is `lag` after each tick."""
         edges = np.searchsorted(self.tick[rows], np.arange(self.ticks + 1) + lag).tolist()
@@ -155,11 +159,14 @@ class Tracks:
         return np.where(abs(velocity) > 6, velocity, np.nan)
 
     @cached_property
+    def neighbours(self) -> np.ndarray:
+        """How many points, itself included, move with each one; 0 for a point with no steady motion."""
+        return self.neighbour_sum(np.ones((len(self.tick), 1)), embedding(self.place, self.motion))[:, 0]
+
+    @cached_property
     def on_vehicle(self) -> np.ndarray:
         """0-1: how surely a point is on a moving vehicle. Rain, leaves and noise have no neighbours that move alike."""
-        return saturating(
-            self.neighbour_sum(np.ones((len(self.tick), 1)), embedding(self.place, self.motion))[:, 0] - 1
-        )
+        return saturating(self.neighbours - 1)
 
 
 def chunks(seen: Iterable[np.ndarray], size: Size) -> Iterator[Tracks]:

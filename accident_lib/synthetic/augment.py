@@ -1,6 +1,7 @@
 """Altered copies of a video, for asking what a method depends on. Each change maps RGB images to RGB images."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle
 from pathlib import Path
 
 import cv2
@@ -8,32 +9,34 @@ import numpy as np
 
 from accident_lib.files import replacing
 from accident_lib.pictures import labelled
-from accident_lib.video import Video, resize, write_video
+from accident_lib.video import Size, Video, write_video
 
 Images = Iterable[np.ndarray]
-INSET_CORNER = np.array([0.4, 0.15])  # off-centre, so that guessing the middle gains nothing
 
 
-def replayed(video: Video, fps: float, start: float = 0.0) -> Iterator[np.ndarray]:
+def resampled(video: Video, fps: float, start: float = 0.0, size: Size | None = None) -> Iterator[np.ndarray]:
     """The frames on show `fps` times a second. A negative start holds the first frame."""
     shown = np.maximum(np.searchsorted(video.times, np.arange(start, video.duration, 1 / fps) + 1e-4) - 1, 0)
-    size = video.width // 2 * 2, video.height // 2 * 2
+    size = size or (video.width // 2 * 2, video.height // 2 * 2)
     for frame in video.frames(shown.tolist()):
         yield from [frame.rgb(size)] * int((shown == frame.index).sum())
 
 
+def padded(images: Images, fps: float, padded_fps: float) -> Iterator[np.ndarray]:
+    """Each image is repeated to fill a higher rate."""
+    for index, image in enumerate(images):
+        yield from [image] * (int((index + 1) * padded_fps / fps) - int(index * padded_fps / fps))
+
+
+def in_quarter(images: Images, others: Sequence[Sequence[np.ndarray]], quarter: int) -> Iterator[np.ndarray]:
+    """In one quarter, 0-3 in reading order, of a picture twice as wide. Three `others` loop in the rest."""
+    for image, *tiles in zip(images, *map(cycle, others)):
+        tiles.insert(quarter, image)
+        yield np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])
+
+
 def mirrored(images: Images) -> Iterator[np.ndarray]:
     return (cv2.flip(image, 1) for image in images)
-
-
-def inset(images: Images) -> Iterator[np.ndarray]:
-    """At half size on a grey frame: the point p moves to INSET_CORNER + p / 2."""
-    for image in images:
-        height, width = image.shape[:2]
-        left, top = (INSET_CORNER * (width, height)).astype(int)
-        frame = np.full_like(image, 110)
-        frame[top : top + height // 2, left : left + width // 2] = resize(image, (width // 2, height // 2))
-        yield frame
 
 
 def noisy(images: Images, sigma: float = 8.0) -> Iterator[np.ndarray]:
