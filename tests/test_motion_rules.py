@@ -10,7 +10,7 @@ from accident_lib.motion import cues
 from accident_lib.motion.candidates import distinct
 from accident_lib.motion.frames import TICK, distinct_frames, levelled, pictures, working_size
 from accident_lib.motion.recording import packed, unpacked
-from accident_lib.motion.replays import first_shown, watched
+from accident_lib.motion.replays import first_shown, slow_motion, watched
 from accident_lib.motion.sites import Sites
 from accident_lib.motion.tracker import POINT, track_points
 from accident_lib.motion.tracks import BLOCK, MARGIN, Tracks, affinity, chunks, embedding
@@ -172,6 +172,9 @@ def test_a_replay_is_traced_to_its_original_and_another_vehicle_is_no_replay():
 
     replays = replays_in([*passing_block(10), *passing_block(20)])
     assert first_shown(1.5, replays) is None and first_shown(6.0, replays) == pytest.approx(1.5, abs=0.2)
+    [(start, end)] = slow_motion(replays)
+    assert 2.4 < start < 4 and end > 8.5
+    assert not list(slow_motion([(time, time - 2.4) for time in np.arange(3, 9, 0.3)]))  # a blinking light
     assert not replays_in([*passing_block(10), *passing_block(10, shade=3)])
 
 

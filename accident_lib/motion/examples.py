@@ -76,7 +76,7 @@ def other_lenses(count: int, random: np.random.Generator) -> np.ndarray:
     angle = random.normal(0, 0.25, count)
     squash = random.uniform(1, 2.2, count)  # of the ground, up the picture
     turn = np.array([[np.cos(angle), -np.sin(angle) * squash], [np.sin(angle) / squash, np.cos(angle)]])
-    zoom = np.exp(random.normal(0.05, 0.2, count) + [[0], [1]] * random.normal(0, 0.15, count))
+    zoom = np.exp(random.normal(0.05, 0.2, count) + np.array([[0], [1]]) * random.normal(0, 0.15, count))
     return (zoom[:, None] * turn).transpose(2, 0, 1).astype(np.float32)
 
 

@@ -14,7 +14,8 @@ from accident_lib.video import Frame, Size, Video, fit
 TICK = 0.1  # seconds between two looks
 WORKING_AREA = 640 * 360
 LONGEST_REPEAT = 1.05  # seconds. A picture that stays for longer shows a still scene
-REPEAT_SHARE = 0.15  # a repeat changes less than this share of what new frames do
+REPEAT_SHARE = 0.1  # a repeat changes less than this share of what new frames do
+DRIFT = 15  # and a codec may add this much
 RECENT_GAPS = 12  # between new frames: their mean is the camera's own period
 EVENING = 0.8  # how far a time moves towards that period's beat; under 1, so that it cannot drift
 CHANGE = 8  # grey levels
@@ -31,22 +32,36 @@ def working_size(video: Video) -> Size:
     return max(32, 2 * round(video.width * scale / 2)), max(32, 2 * round(video.height * scale / 2))
 
 
-def without_repeats(video: Video) -> Iterator[Frame]:
-    """Padding and stutter repeat a picture, and a codec then changes it a little."""
+def changing_frames(video: Video) -> Iterator[tuple[Frame, float]]:
+    """Frames that differ enough from the last such frame, and by how many grey levels in all, beyond noise."""
     size = fit(video.size, 192)
     kept = None
     kept_time = 0.0
-    usual_change = 0  # pixels of the thumbnail
+    change = math.inf
+    usual_change = 0.0
     for frame in video.frames():
         thumbnail = frame.grey(size, antialias=False)
         if kept is not None:
-            change = cv2.countNonZero(changed(kept, thumbnail))
-            if change <= REPEAT_SHARE * usual_change and frame.time - kept_time < LONGEST_REPEAT:
+            change = cv2.sumElems(cv2.subtract(cv2.absdiff(kept, thumbnail), CHANGE))[0]
+            if change <= REPEAT_SHARE * usual_change + DRIFT and frame.time - kept_time < LONGEST_REPEAT:
                 continue
-            usual_change = min(change, 2 * usual_change + 20)  # slow to rise, so that one flash hides nothing
+            # Slow to move, so that one flash hides nothing, and one repeat that slips through lets in no more.
+            usual_change = min(max(change, usual_change / 2), 2 * usual_change + 20 * DRIFT)
         kept = thumbnail
         kept_time = frame.time
-        yield frame
+        yield frame, change
+
+
+def without_repeats(video: Video) -> Iterator[Frame]:
+    """Padding and stutter repeat a picture. A codec changes it a little, most of all just before a new one."""
+    frames = changing_frames(video)
+    held, held_change = next(frames)
+    for frame, change in frames:
+        if frame.time - held.time > 0.7 * TICK or held_change > REPEAT_SHARE * change:
+            yield held
+        held = frame
+        held_change = change
+    yield held
 
 
 def distinct_frames(video: Video) -> Iterator[tuple[float, Frame]]:
