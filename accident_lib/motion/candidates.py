@@ -1,59 +1,74 @@
-"""What a candidate collision looks like from close up: the box around its vehicles, and their headings."""
+"""Candidates for a clip's crash: the judge's word on each of the cues' proposals, and each event only once."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from accident_lib.metrics import bell
-from accident_lib.motion.cues import closing
+from accident_lib import TYPES
 from accident_lib.motion.frames import TICK
-from accident_lib.motion.tracks import Tracks, affinity, embedding, ticks_in
-from accident_lib.video import Box
+from accident_lib.motion.judge import judged
+from accident_lib.motion.replays import first_shown
+from accident_lib.motion.sites import Peak
+from accident_lib.motion.tracks import Tracks
+from accident_lib.motion.views import stacked, view_of
+from accident_lib.video import Box, Size
 
-REACH = 45.0  # pixels from a candidate within which its vehicles are sought
-LEAST_SIDE = 16.0  # pixels
-FORESHORTENING = 1.8  # how much a road camera squashes distances up the picture, typically
-MOST_POINTS = 200  # for all pairs of them to be compared
-
-
-def vehicles_near(
-    tracks: Tracks, tick: int, place: complex, start: float, end: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows of vehicles seen from `start` to `end` seconds on; their places at `tick`; and their 0-1 nearness."""
-    rows = np.arange(*np.searchsorted(tracks.tick, [tick + ticks_in(start), tick + ticks_in(end)]))
-    rows = rows[tracks.on_vehicle[rows] > 0.2]
-    places = (tracks.place[rows] + tracks.motion[rows] * (tick - tracks.tick[rows]) * TICK).astype(np.complex64)
-    near = np.flatnonzero(abs(places - place) < 3 * REACH)
-    near = near[:: len(near) // MOST_POINTS + 1]
-    return rows[near], places[near], bell(abs(places[near] - place), REACH)
+LEAST_SIDE = 4.0  # pixels of a box
 
 
-def box_around(tracks: Tracks, tick: int, place: complex, involved: np.ndarray) -> Box:
-    """Around the whole of each vehicle near `place` whose points are `involved`."""
-    rows, places, nearness = vehicles_near(tracks, tick, place, -0.2, 0.2)
-    members = np.array([place])
-    if len(rows):
-        embeddings = embedding(places, tracks.motion[rows])
-        kin = affinity(embeddings, embeddings)
-        part = kin @ ((involved[rows] + 0.05) * nearness) / kin.sum(1)
-        members = places[part >= 0.2 * part.max()]
-    low, high = np.quantile([members.real, members.imag], [0.03, 0.97], axis=1)
-    centre, half = np.clip((low + high) / 2, 0, tracks.size), np.maximum(high - low + 8, LEAST_SIDE) / 2
-    x1, y1, x2, y2 = (np.array([centre - half, centre + half]) / tracks.size).clip(0, 1).ravel().round(4).tolist()
+def box_of(centre: complex, sides: np.ndarray, size: Size) -> Box:
+    """As fractions of the picture, and inside it.
+
+    >>> box_of(630 + 90j, np.array([100, 36]), (640, 360))
+    (0.9062, 0.2, 1.0, 0.3)
+    """
+    middle = np.clip([centre.real, centre.imag], 0, size)
+    half = np.maximum(sides, LEAST_SIDE) / 2
+    x1, y1, x2, y2 = (np.array([middle - half, middle + half]) / size).clip(0, 1).ravel().round(4).tolist()
     return x1, y1, x2, y2
 
 
-def meeting_angles(tracks: Tracks, tick: int, place: complex, lasting: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair of points that close in on each other: their angle on the road in degrees, and their share.
+def judged_peaks(tracks: Tracks, peaks: Sequence[Peak], weights: Path) -> Iterator[dict]:
+    """The judge looks where the cues point, and once more where it has then placed the contact."""
+    if not peaks:
+        return
+    first = judged(stacked([view_of(tracks, peak.tick, peak.place) for peak in peaks]), weights)
+    ticks = np.round([peak.tick for peak in peaks] + first.delay / TICK).astype(int)
+    places = [peak.place for peak in peaks] + first.centre @ (1, 1j)
+    second = judged(stacked([view_of(tracks, tick, place) for tick, place in zip(ticks, places)]), weights)
+    times = (tracks.start + ticks) * TICK + second.delay
+    centres = places + second.centre @ (1, 1j)
+    types = np.exp((first.types + second.types) / 2)
+    types /= types.sum(1, keepdims=True)
+    for row, peak in enumerate(peaks):
+        x1, y1, x2, y2 = box = box_of(centres[row], np.exp(second.log_size[row]), tracks.size)
+        yield {
+            "time": float(times[row]),
+            "x": (x1 + x2) / 2,
+            "y": (y1 + y2) / 2,
+            "box": box,
+            "cue_strength": peak.strength,
+            "judge_log_odds": float(first.crash[row]),
+            "types": dict(zip(TYPES, types[row].tolist())),
+        }
 
-    Shares are of all pairs, so they sum to little for a lone vehicle. A passer-by, whose `lasting` velocity is the
-    one that it came with, counts for less.
-    """
-    rows, places, nearness = vehicles_near(tracks, tick, place, -0.6, -0.1)
-    velocity, after = tracks.motion[rows], lasting[rows]
-    embeddings, change = embedding(places, velocity), abs(after - velocity) / (abs(after) + abs(velocity) + 20)
-    kin = affinity(embeddings, embeddings)
-    kin /= kin.sum(1, keepdims=True)
-    weight = nearness * (0.1 + (kin @ np.nan_to_num(change) + 0.03) / (kin @ np.isfinite(change) + 0.1))
-    weight /= weight.sum()
-    one, other = np.nonzero(closing(places - 0.2 * velocity, velocity, unlike=0.3, seconds=0.5))
-    on_road = velocity.real + 1j * FORESHORTENING * velocity.imag
-    return np.degrees(abs(np.angle(on_road[one] / on_road[other]))), weight[one] * weight[other]
+
+def distinct(
+    candidates: Sequence[dict], replays: Sequence[Sequence[float]], size: Size, seconds: float, pixels: float
+) -> Iterator[dict]:
+    """Strongest first, less those within `seconds` and `pixels` of a stronger one, and those that replay another."""
+
+    def is_near(one: dict, time: float, other: dict) -> bool:
+        apart = np.hypot((one["x"] - other["x"]) * size[0], (one["y"] - other["y"]) * size[1])
+        return abs(time - other["time"]) <= seconds and apart <= pixels
+
+    kept: list[dict] = []
+    for each in sorted(candidates, key=lambda each: -each["strength"]):
+        original = first_shown(each["time"], replays)
+        is_replay = original is not None and any(
+            is_near(each, original, other) for other in candidates if other is not each
+        )
+        if not is_replay and not any(is_near(each, each["time"], other) for other in kept):
+            kept.append(each)
+            yield each
