@@ -14,7 +14,16 @@ from accident_lib import settings
 from accident_lib.errors import RunError, list_some, unknown
 from accident_lib.footage.folders import frame_files
 from accident_lib.footage.search import VIDEO_SUFFIXES, search
-from accident_lib.tables import ANSWER_COLUMNS, column_name, join_key, read_answers, read_cells, read_table, type_named
+from accident_lib.tables import (
+    ANSWER_COLUMNS,
+    column_name,
+    join_key,
+    lone_crashes,
+    read_all_labels,
+    read_cells,
+    read_metadata,
+    type_named,
+)
 
 METADATA_COLUMNS = ["region", "scene_layout", "weather", "day_time", "quality", "duration", "width", "height"]
 SPLIT_COLUMN = "split_in_distribution"
@@ -62,10 +71,15 @@ class Dataset:
     def labels_file(self) -> Path | None:
         return self.table if self.table and set(ANSWER_COLUMNS) <= set(read_cells(self.table)) else None
 
-    def labels(self) -> pd.DataFrame | None:
+    def all_labels(self) -> pd.DataFrame | None:
         """The labels of these clips, if their table has any."""
         file = self.labels_file()
-        return read_answers(file).loc[self.rows.index] if file else None
+        return read_all_labels(file).loc[self.rows.index] if file else None
+
+    def labels(self) -> pd.DataFrame | None:
+        """Those of the clips with exactly one crash, if there are any."""
+        labels = self.all_labels()
+        return None if labels is None or lone_crashes(labels).empty else lone_crashes(labels)
 
 
 def table_in(folder: Path, names: list[str]) -> Path | None:
@@ -104,7 +118,7 @@ def find_dataset(data: str | Path | list[str], split: str = "", limit: int = 0, 
         root, rows = loose_videos(place)
     else:
         in_split = [SPLIT_COLUMN] if split in ("train", "test") else []
-        root, rows = table.parent, read_table(table, in_split, METADATA_COLUMNS)
+        root, rows = table.parent, read_metadata(table, in_split, METADATA_COLUMNS)
         if in_split:
             rows = rows[rows.pop(SPLIT_COLUMN).str.lower() == split]
     if rows.empty:

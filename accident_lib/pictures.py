@@ -33,6 +33,16 @@ def ringed(image: np.ndarray, x: float, y: float) -> np.ndarray:
     return image
 
 
+def boxed(image: np.ndarray, box: Sequence[float]) -> np.ndarray:
+    """A copy with a rectangle around x1, y1, x2, y2, which are fractions of the image."""
+    image = image.copy()
+    start, end = (np.reshape(box, (2, 2)) * image.shape[1::-1]).round().astype(int).tolist()
+    thickness = max(2, max(image.shape) // 500)
+    cv2.rectangle(image, start, end, (0, 0, 0), 2 * thickness)
+    cv2.rectangle(image, start, end, RING_COLOUR, thickness)
+    return image
+
+
 def to_jpeg(image: np.ndarray, quality: int = 90) -> bytes:
     _, encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])
     return encoded.tobytes()

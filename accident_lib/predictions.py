@@ -143,14 +143,18 @@ def from_line(line: dict[str, Any], summary: dict[str, Any]) -> Answer:
     return answer.but(trace=trace, guessed=guessed, problems=problems)
 
 
+def as_cell(path: str) -> str:
+    """With "./" in front, where a spreadsheet would read the name as a formula."""
+    return re.sub(r"^(?=[=+@\s-])", "./", path)
+
+
 def write_predictions(file: Path, answers: Mapping[str, Answer], summary: dict[str, Any], status: bool = True) -> None:
     """The table goes last: if it is there, so is the rest."""
     text = io.StringIO()
     rows = csv.writer(text, lineterminator="\n")
     rows.writerow([*COLUMNS, "status"] if status else COLUMNS)
     for path, answer in answers.items():
-        # "./" keeps a spreadsheet from reading a file name as a formula.
-        row = [re.sub(r"^(?=[=+@\s-])", "./", path), *answer.values]
+        row = [as_cell(path), *answer.values]
         rows.writerow([*row, answer.status] if status else row)
     file.unlink(missing_ok=True)
     write_lines(trace_file(file), starmap(to_line, answers.items()))

@@ -215,9 +215,10 @@ class Stage:
         summary |= {"fallbacks": fallbacks, "to_retry": sorted(to_retry)}
         write_predictions(self.out / PREDICTIONS, self.after, summary)
 
-    def save_submission(self, submission: str) -> Path:
+    def save_submission(self, submission: str, **facts: Any) -> Path:
+        """`facts` go into its summary."""
         file = settings.resolve(submission)
-        write_predictions(file, self.before, self._summary(file.parent, Counter()), status=False)
+        write_predictions(file, self.before, self._summary(file.parent, Counter()) | facts, status=False)
         return file
 
     def _summary(self, folder: Path, usage: Counter[str]) -> dict[str, Any]:

@@ -22,6 +22,8 @@ TIME_COLUMNS = ["accident_time", "duration"]
 NUMBER_COLUMNS = [*TIME_COLUMNS, "center_x", "center_y", *BOX_COLUMNS]
 SUMMARY_ROW = re.compile(r"(?i)(grand |sub-? ?)?(totals?|sum|count|average|avg|mean|median|min|max)( [^./]*|:.*)?")
 MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+NO_CRASH = "none"  # as a label's type
+NO_CRASH_SPELLINGS = r"(?i)none|no[\s_-]*(crash|collision|accident)"
 TYPE_SPELLINGS = {name.replace("-", ""): name for name in TYPES} | {"singlecar": "single", "singlevehicle": "single"}
 
 
@@ -146,20 +148,28 @@ def refuse_unclear_numbers(file: Path, table: pd.DataFrame, marks: set[str]) -> 
 
 def refuse_late_times(file: Path, times: pd.Series, durations: pd.Series) -> None:
     """Times far past their clips' ends are in another unit. Both series are in seconds, and indexed by `join_key`."""
-    late = times > 1.5 * durations.reindex(times.index) + 2  # a table's duration can be rounded, or a little short
+    longest = durations.groupby(level=0).max().reindex(times.index)
+    late = times > 1.5 * longest + 2  # a table's duration can be rounded, or a little short
     if late.any():
         cells = read_cells(file)
         problem = "is far past the end of its clip (times and durations are seconds, not milliseconds or minutes)"
         refuse(file, cells, "accident_time", cells["path"].map(join_key).isin(times.index[late]), problem)
 
 
-def read_table(file: str | Path, required: Sequence[str] = (), optional: Sequence[str] | None = None) -> pd.DataFrame:
-    """A table indexed by `join_key`, with checked values. With `optional`, no other column is looked at."""
+def read_table(
+    file: str | Path, required: Sequence[str] = (), optional: Sequence[str] | None = None, as_labels: bool = False
+) -> pd.DataFrame:
+    """A table indexed by `join_key`, with checked values. With `optional`, no other column is looked at.
+
+    With `as_labels`, a clip may have a row for each of its crashes, or one whose type is "none".
+    """
     file = Path(file)
     table = read_cells(file)
     if missing := [name for name in required if name not in table]:
         raise RunError(f"{file} lacks the column {list_some(missing)}. It has: {list_some(table.columns, 20)}.")
     marks = decimal_marks(table[table.columns.intersection(NUMBER_COLUMNS)].to_numpy().flat)
+    said = table.reindex(columns=["accident_time", "type"], fill_value="")
+    is_quiet = said["type"].str.fullmatch(NO_CRASH_SPELLINGS) & as_labels
     if optional is not None:
         table = table[[name for name in table if name in ("path", *required, *optional)]].copy()
     table["path"] = table["path"].map(clean_path)
@@ -167,12 +177,16 @@ def read_table(file: str | Path, required: Sequence[str] = (), optional: Sequenc
     refuse(file, table, "path", keys == "", "is empty")
     outside = keys.map(lambda path: bool(re.search(r"^/|^[a-zA-Z][\w+.-]*:/|(^|/)\.\.(/|$)", path)))
     refuse(file, table, "path", outside, "is a URL or leaves the dataset (make it relative to the table)")
-    refuse(file, table, "path", keys.duplicated(), "is a duplicate")
+    identities = said.assign(key=keys, time=said["accident_time"].map(to_seconds) if as_labels else 0)
+    refuse(file, table, "path", identities.duplicated(["key", "time"]), "is a duplicate")
+    refuse(file, table, "path", is_quiet & keys.duplicated(keep=False), "has both a crash and a row that says none")
+    table.loc[is_quiet, table.columns.intersection([*ANSWER_COLUMNS, *BOX_COLUMNS])] = ""
     refuse_unclear_numbers(file, table, marks)
 
     def convert(column: str, parse: Callable[[str], object], problem: str) -> pd.Series:
         values = table[column].map(parse).replace([math.inf, -math.inf], math.nan)
-        refuse(file, table, column, values.isna() & ((table[column] != "") | (column in required)), problem)
+        is_wanted = (table[column] != "") | (~is_quiet & (column in required))
+        refuse(file, table, column, values.isna() & is_wanted, problem)
         return values
 
     for column in table.columns.intersection(NUMBER_COLUMNS):
@@ -183,7 +197,7 @@ def read_table(file: str | Path, required: Sequence[str] = (), optional: Sequenc
             refuse(file, table, column, (values < 0) | (values > 1), "is not on 0-1 (pixels or 0-1000? divide first)")
         table[column] = values
     if "type" in table:
-        table["type"] = convert("type", type_named, f"is not one of {', '.join(TYPES)}")
+        table["type"] = convert("type", type_named, f"is not one of {', '.join(TYPES)}").mask(is_quiet, NO_CRASH)
     table = table.set_axis(pd.Index(keys, name="key"))
     if "accident_time" in table and "duration" in table:
         refuse_late_times(file, table["accident_time"], table["duration"].where(table["duration"] > 0))
@@ -191,8 +205,28 @@ def read_table(file: str | Path, required: Sequence[str] = (), optional: Sequenc
 
 
 def read_answers(file: str | Path) -> pd.DataFrame:
-    """Predictions or labels."""
+    """One row for each clip."""
     return read_table(file, ANSWER_COLUMNS)
+
+
+def read_all_labels(file: str | Path) -> pd.DataFrame:
+    """A row for each crash, and one of the type "none" for each clip without."""
+    return read_table(file, ANSWER_COLUMNS, as_labels=True)
+
+
+def lone_crashes(labels: pd.DataFrame) -> pd.DataFrame:
+    """The clips with exactly one crash. The benchmark's metric is defined for no others."""
+    return labels[~labels.index.duplicated(keep=False) & (labels["type"] != NO_CRASH)]
+
+
+def read_labels(file: str | Path) -> pd.DataFrame:
+    return lone_crashes(read_all_labels(file))
+
+
+def read_metadata(file: str | Path, required: Sequence[str], optional: Sequence[str]) -> pd.DataFrame:
+    """One row for each clip, also from a table of labels that gives it several."""
+    table = read_table(file, required, optional, as_labels=True)
+    return table[~table.index.duplicated()]
 
 
 def spelling_hint(known: Collection[str], missing: Sequence[str]) -> str:

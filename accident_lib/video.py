@@ -4,6 +4,7 @@ import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -276,7 +277,12 @@ def check_limits(pixels: int, seconds: float, frames: int) -> None:
 
 
 def write_video(
-    file: str, images: Iterable[np.ndarray], fps: int, codec: str = "libx264", container: str = "mp4", **options: str
+    file: str,
+    images: Iterable[np.ndarray],
+    fps: int | Fraction,
+    codec: str = "libx264",
+    container: str = "mp4",
+    **options: str,
 ) -> None:
     """Encode RGB images with even sides. `options` go to the encoder."""
     with av.open(f"file:{file}", "w", format=container) as output:

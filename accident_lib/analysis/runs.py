@@ -20,7 +20,7 @@ from accident_lib.files import PARAMETERS, PREDICTIONS, RUN, SUBMISSION, read_re
 from accident_lib.predictions import Answer, read_predictions, read_summary, table_in
 from accident_lib.runtime import format_1
 from accident_lib.stage import read_clips
-from accident_lib.tables import join_key, read_answers, read_table
+from accident_lib.tables import join_key, read_answers, read_labels, read_metadata
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +181,7 @@ def on_same_clips(runs: Sequence[Run], like: Run) -> list[Run]:
 def find_labels(runs: Iterable[Run], labels: str | Path = "") -> pd.DataFrame | None:
     """The named file, or else the labels of the first run whose dataset has any, for that run's clips."""
     if labels:
-        return read_answers(settings.resolve(labels))
+        return read_labels(settings.resolve(labels))
     for run in runs:
         if run.dataset and (found := run.dataset.labels()) is not None:
             return found[found.index.isin(run.table.index)]
@@ -190,7 +190,7 @@ def find_labels(runs: Iterable[Run], labels: str | Path = "") -> pd.DataFrame | 
 
 def find_metadata(runs: Iterable[Run], labels: pd.DataFrame | None = None, metadata: str | Path = "") -> pd.DataFrame:
     """By join key, what the named table says of each clip, or else the runs' own clips, or else the labels."""
-    sources = [read_table(settings.resolve(metadata), optional=METADATA_COLUMNS)] if metadata else []
+    sources = [read_metadata(settings.resolve(metadata), [], METADATA_COLUMNS)] if metadata else []
     if clips := {key: clip for run in runs for key, clip in run.clips.items()}:
         records = [clip.metadata | {"duration": clip.duration or None} for clip in clips.values()]
         sources.append(pd.DataFrame(records, index=list(clips)))

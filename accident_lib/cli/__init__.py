@@ -21,6 +21,7 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--set", metavar="NAME=VALUE", action="append", default=[], help="a parameter or a setting, such as reach=30"
     )
+    predict.add_argument("--save", metavar="DIR", help="write a video of the probable crashes of each clip there")
     predict.add_argument("--json", action="store_true", help="print a line of JSON for each video")
     init = commands.add_parser("init", help="lay out the notebooks, presets and Makefile, or upgrade them")
     init.add_argument("folder", metavar="DIR")

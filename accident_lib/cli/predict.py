@@ -1,22 +1,24 @@
-"""`accident predict`: answers in the terminal, from any folder. It writes nothing but the cache."""
+"""`accident predict`: answers in the terminal, from any folder. Unless asked to save, it writes only the cache."""
 
 import argparse
 import json
 import sys
+from pathlib import Path
 
 from accident_lib import settings
 from accident_lib.cli.invocation import model_overrides, split_assignments
 from accident_lib.errors import RunError
 from accident_lib.pipeline.api import predict_all, split_keywords
+from accident_lib.pipeline.events import list_in_words
 from accident_lib.pipeline.overrides import from_assignments, read_overrides
 from accident_lib.pipeline.prediction import Prediction, in_words
 
 
 def as_json(prediction: Prediction) -> str:
     fields = {name: getattr(prediction, name) for name in ("time", "x", "y", "type", "confidence", "is_guess")}
-    return json.dumps(
-        {"file": prediction.clip.file or prediction.clip.path, **fields, "status": prediction.answer.status}
-    )
+    events = prediction.events and [event._asdict() for event in prediction.events]
+    file = prediction.clip.file or prediction.clip.path
+    return json.dumps({"file": file, **fields, "events": events, "status": prediction.answer.status})
 
 
 def predict(arguments: argparse.Namespace) -> None:
@@ -33,7 +35,13 @@ def predict(arguments: argparse.Namespace) -> None:
         ]
         predictions = predict_all(arguments.preset, layers)
     for each in predictions:
-        print(as_json(each) if arguments.json else f"{each.clip.path}: {in_words(each.answer)}")
+        print(as_json(each) if arguments.json else f"{each.clip.path}: {in_words(each.answer, each.events)}")
+    events = {each.clip.path: each.events for each in predictions if each.events is not None}
+    if len(events) > 1:
+        print(list_in_words(events), file=sys.stderr)
+    for each in predictions if arguments.save else []:
+        if each.events != [] and not each.is_guess:
+            print(f"Saved {each.save(Path(arguments.save, f'{each.clip.path}.events.mp4'))}", file=sys.stderr)
     for note in predictions[0].notes:
         print(f"Note: {note}", file=sys.stderr)
     if failed := [each for each in predictions if each.answer.fell_back]:

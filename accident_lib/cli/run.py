@@ -19,12 +19,12 @@ from accident_lib.pipeline.summary import summarise
 from accident_lib.pipeline.vllm_server import vllm_server
 from accident_lib.predictions import read_summary, table_in
 from accident_lib.runtime import extras
-from accident_lib.tables import read_answers
+from accident_lib.tables import read_all_labels
 
 
 def run_preset(given: Invocation, preset: str, layers: list[Overrides], out: Path) -> None:
     # Read first: a fault in either should show now, not after the run.
-    labels = read_answers(settings.resolve(given.text("LABELS"))) if given.text("LABELS") else None
+    labels = read_all_labels(settings.resolve(given.text("LABELS"))) if given.text("LABELS") else None
     metric = given.metric
     print(summarise(run_chain(preset, layers, out, given.executor), out, labels, metric))
 
@@ -71,7 +71,7 @@ def score(given: Invocation) -> None:
     out = given.out(given.text("PRESET", "score"))
     (out / SCORE).unlink(missing_ok=True)  # an old score must not pass for this one
     file = table_in(settings.resolve(given.required("PRED", "a predictions file or a run's folder")))
-    labels = read_answers(settings.resolve(given.required("LABELS", "a CSV file of labels")))
+    labels = read_all_labels(settings.resolve(given.required("LABELS", "a CSV file of labels")))
     result = score_file(file, labels, given.metric)
     write_record(out / SCORE, result)
     print(score_line(result))

@@ -10,7 +10,7 @@ from accident_lib import settings
 from accident_lib.errors import RunError
 from accident_lib.predictions import ALL_PARTS, Answer, read_predictions, read_summary, table_in
 from accident_lib.stage import Stage
-from accident_lib.tables import join_key, read_answers, refuse_late_times, require_rows, spelling_hint
+from accident_lib.tables import join_key, read_labels, refuse_late_times, require_rows, spelling_hint
 from accident_lib.video import MAX_SECONDS
 
 
@@ -75,10 +75,10 @@ def read_runs(
     return distinct
 
 
-def read_labels(stage: Stage, place: str) -> pd.DataFrame:
+def calibration_labels(stage: Stage, place: str) -> pd.DataFrame:
     """The file's labels for those of the stage's clips that it has."""
     file = settings.resolve(place)
-    labels = read_answers(file)
+    labels = read_labels(file)
     durations = longest_durations(stage)
     if not labels.index.isin(durations.index).any():
         hint = spelling_hint(list(labels.index), list(durations.index))

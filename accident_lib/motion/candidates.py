@@ -60,8 +60,9 @@ def distinct(
     """Strongest first, less those within `seconds` and `pixels` of a stronger one, and those that replay another."""
 
     def is_near(one: dict, time: float, other: dict) -> bool:
-        apart = np.hypot((one["x"] - other["x"]) * size[0], (one["y"] - other["y"]) * size[1])
-        return abs(time - other["time"]) <= seconds and apart <= pixels
+        if abs(time - other["time"]) > seconds:
+            return False
+        return np.hypot((one["x"] - other["x"]) * size[0], (one["y"] - other["y"]) * size[1]) <= pixels
 
     kept: list[dict] = []
     for each in sorted(candidates, key=lambda each: -each["strength"]):

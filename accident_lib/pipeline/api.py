@@ -9,6 +9,7 @@ from typing import Any
 from accident_lib import settings
 from accident_lib.errors import RunError
 from accident_lib.pipeline.chain import accounted, priced_in_time, require_libraries, run_chain
+from accident_lib.pipeline.events import EventRule, events_by_clip
 from accident_lib.pipeline.executor import Executor
 from accident_lib.pipeline.notebooks import run_quietly
 from accident_lib.pipeline.overrides import Overrides
@@ -19,7 +20,7 @@ from accident_lib.pipeline.shipped import edit_notes
 from accident_lib.pipeline.summary import FinishedRun, bill_lines, summarise
 from accident_lib.pipeline.vllm_server import Servers, require_servers
 from accident_lib.predictions import read_predictions, read_summary, table_in
-from accident_lib.tables import read_answers
+from accident_lib.tables import read_all_labels
 
 Place = str | os.PathLike[str]
 
@@ -35,7 +36,7 @@ def predict_all(preset: str, overrides: list[Overrides]) -> list[Prediction]:
     from accident_lib.stage import read_clips
 
     with tempfile.TemporaryDirectory() as folder, Servers(settings.cache_folder()) as servers:
-        steps = plan(preset, overrides, Path(folder))[:-1]  # no submission is written
+        steps = plan(preset, overrides, Path(folder))
         require_libraries(steps)
         require_servers(steps)
         with accounted(Path(folder)):
@@ -47,14 +48,18 @@ def predict_all(preset: str, overrides: list[Overrides]) -> list[Prediction]:
         notes = edit_notes(preset, steps) + without_effect(preset, overrides, steps) + read_summary(table)["notes"]
         notes += bill_lines(Path(folder))
         answers = read_predictions(table)
-        return [Prediction.of(answers[clip.path], clip, notes) for clip in read_clips(table)]
+        rule = EventRule.of(read_summary(table))
+        events = events_by_clip(answers, rule) if rule else {}
+        return [Prediction.of(answers[clip.path], events.get(clip.path), clip, notes) for clip in read_clips(table)]
 
 
 def predict(video: Place, preset: str = "motion", **overrides: Any) -> Prediction:
     """When, where and what kind of collision one video holds.
 
-    The result has `.time` (seconds), `.x` and `.y` (0-1), `.type` and `.confidence`. It prints in words, and draws
-    itself in Jupyter. Keywords override parameters, as in `reach=30` or `motion={"powers": {"spin": 0}}`, or are
+    The result has `.time` (seconds), `.x` and `.y` (0-1), `.type`, `.confidence`, `.events` and `.save(file)`.
+    It prints in words, and draws itself in Jupyter.
+
+    Keywords override parameters, as in `reach=30` or `motion={"powers": {"spin": 0}}`, or are
     machine settings, as in `endpoint=` or `cache=`. A file that cannot be read raises a `RunError` with the cause.
     """
     parameters, machine = split_keywords(overrides)
@@ -74,7 +79,8 @@ def run(preset: str, data: Place, out: Place | None = None, **overrides: Any) ->
     """Run a preset on a dataset, a folder of videos or one video, as `make submission` does.
 
     It writes the run's folder `out` (by default outputs/<preset>), and reruns only what has changed. The result has
-    `.submission` (the file), `.table`, `.answers` and `.score`, and prints as a summary. Keywords are as in `predict`.
+    `.submission` (the file), `.table`, `.answers`, `.events` and `.score`, and prints as a summary. Keywords are as
+    in `predict`.
     """
     parameters, machine = split_keywords(overrides)
     folder = settings.resolve(out or f"outputs/{preset}")
@@ -85,4 +91,4 @@ def run(preset: str, data: Place, out: Place | None = None, **overrides: Any) ->
 
 def score(predictions: Place, labels: Place, metric: str = "benchmark") -> dict[str, Any]:
     """T, S, C and the score of a CSV file, a run's folder or a stage's folder, against a CSV file of labels."""
-    return score_file(table_in(settings.resolve(predictions)), read_answers(settings.resolve(labels)), metric)
+    return score_file(table_in(settings.resolve(predictions)), read_all_labels(settings.resolve(labels)), metric)

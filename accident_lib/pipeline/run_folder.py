@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from accident_lib.errors import RunError
 from accident_lib.files import (
     BILL,
+    EVENTS,
     PREVIOUS_SUBMISSION,
     REPORT,
     REPORT_FILES,
@@ -23,10 +24,11 @@ from accident_lib.files import (
     read_record,
     write_record,
 )
+from accident_lib.pipeline.events import EventRule
 from accident_lib.pipeline.executor import EXECUTED, FAILED
 from accident_lib.pipeline.presets import Step
 from accident_lib.pipeline.shipped import edit_notes
-from accident_lib.predictions import summary_file, trace_file
+from accident_lib.predictions import read_summary, summary_file, trace_file
 
 EARLIER = "earlier"  # the folder for finished runs that a run on other clips has replaced
 
@@ -53,20 +55,31 @@ def is_run(folder: Path) -> bool:
     return False
 
 
+def has_events(out: Path) -> bool:
+    """Whether the run in OUT has written events. If not, a file of that name is the user's."""
+    return EventRule.of(read_summary(out / SUBMISSION)) is not None
+
+
 def written_by_run(out: Path) -> list[Path]:
     """The files and folders in OUT that are a run's own. Its record comes last."""
     folders = [name for name in read_record(out / RUN)["folders"] if re.fullmatch(r"[\w -]+", name)]
     table = Path(SUBMISSION)
     names = [*folders, SUBMISSION, summary_file(table).name, trace_file(table).name, PREVIOUS_SUBMISSION]
+    names += [EVENTS] * has_events(out)
     names += [SCORE, REPORT, REPORT_FILES, BILL, SERVER_LOG, "chain.mk", RUN]  # 0.1.0 wrote a chain.mk
     return [out / name for name in names if (out / name).exists()]
 
 
-def set_users_files_aside(out: Path) -> None:
-    """Files that were in OUT before any run are the user's, even under names that a run writes."""
-    for file in filter(Path.exists, (out / name for name in (SUBMISSION, PREVIOUS_SUBMISSION, SCORE, REPORT))):
+def set_users_file_aside(file: Path) -> None:
+    if file.exists():
         kept = file.replace(file.with_stem(f"{file.stem}.yours-{now()}"))
         print(f"{file} was already there, and is now {kept.name}")
+
+
+def set_users_files_aside(out: Path) -> None:
+    """Files that were in OUT before any run are the user's, even under names that a run writes."""
+    for name in (SUBMISSION, PREVIOUS_SUBMISSION, SCORE, REPORT):
+        set_users_file_aside(out / name)
 
 
 def set_run_aside(out: Path, clips: int) -> None:
@@ -101,7 +114,9 @@ def withdraw(stale: list[Step], out: Path) -> None:
         (out / SUBMISSION).replace(out / PREVIOUS_SUBMISSION)
     if (out / REPORT).exists():
         print(f"{out / REPORT} is out of date, and is removed. `make report` writes it again.")
-    files = [out / SCORE, out / REPORT]
+    if not has_events(out):
+        set_users_file_aside(out / EVENTS)
+    files = [out / SCORE, out / REPORT, out / EVENTS]
     for step in stale:
         files += [step.table(out), out / step.name / EXECUTED, out / step.name / FAILED]
     for file in files:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from accident_lib import metrics
 from accident_lib.errors import RunError
+from accident_lib.pipeline.event_scores import event_score_line, event_scores
 from accident_lib.predictions import held_out, read_summary
-from accident_lib.tables import read_answers, refuse_late_times
+from accident_lib.tables import lone_crashes, read_answers, refuse_late_times
 
 SCORES = [*metrics.COMPONENTS, "score"]
 
@@ -21,19 +22,30 @@ def longest_durations(labels: pd.DataFrame) -> pd.Series:
 
 
 def score_file(file: Path, labels: pd.DataFrame, metric: str = "benchmark") -> dict[str, Any]:
-    """Clips that a run was calibrated on are left out."""
+    """Clips that a run was calibrated on are left out. If a clip has no crash or several, events are scored too."""
     summary = read_summary(file)
-    unseen = labels.loc[held_out(labels.index, [summary])]
+    unseen = labels[labels.index.isin(held_out(labels.index, [summary]))]
     if unseen.empty:
         raise RunError(f"{file} was calibrated on all {len(labels)} labelled clips. Score it on other labels.")
     track = "calibrated" if summary.get("calibrated_on") else "zero-shot"
     predictions = read_answers(file)
     refuse_late_times(file, predictions["accident_time"], longest_durations(labels))
-    result = metrics.score(predictions, unseen, metric)
+    lone = lone_crashes(unseen)
+    result: dict[str, Any] = {} if lone.empty else dict(metrics.score(predictions, lone, metric))
+    if len(lone) < len(unseen):
+        result |= event_scores(file, unseen) | {"other_clips": unseen.index.nunique() - len(lone)}
+    if lone.empty and "events" not in result:
+        raise RunError(f"No labelled clip has exactly one crash, and {file} has no events: there is nothing to score.")
     return result | {"metric": metric, "track": track, "left_out": len(labels) - len(unseen)}
 
 
 def score_line(result: dict[str, Any]) -> str:
-    figures = "  ".join(f"{name} {result[name]:.3f}" for name in SCORES)
-    calibrated = f"; calibrated, {result['left_out']} fitted clips left out" if result["track"] == "calibrated" else ""
-    return f"{figures}  ({result['clips']} clips, {result['metric']} metric{calibrated})"
+    lines = []
+    if "score" in result:
+        figures = "  ".join(f"{name} {result[name]:.3f}" for name in SCORES)
+        fitted = f"; calibrated, {result['left_out']} fitted clips left out" if result["track"] == "calibrated" else ""
+        others = f"; {result['other_clips']} with no crash or several left out" if "other_clips" in result else ""
+        lines.append(f"{figures}  ({result['clips']} clips, {result['metric']} metric{fitted}{others})")
+    if "events" in result:
+        lines.append(event_score_line(result))
+    return "\n".join(lines)

@@ -9,12 +9,13 @@ import pandas as pd
 from accident_lib import metrics
 from accident_lib.dataset import dataset_of
 from accident_lib.errors import RunError, list_some
-from accident_lib.files import BILL, RUN, SCORE, SUBMISSION, read_record, write_record
+from accident_lib.files import BILL, EVENTS, RUN, SCORE, SUBMISSION, read_record, write_record
+from accident_lib.pipeline.events import Event, EventRule, count_in_words, events_by_clip, list_in_words
 from accident_lib.pipeline.prediction import in_words
 from accident_lib.pipeline.presets import Step
 from accident_lib.pipeline.scoring import SCORES, score_file, score_line
-from accident_lib.predictions import Answer, held_out, read_predictions, read_summary, to_table
-from accident_lib.tables import read_answers
+from accident_lib.predictions import Answer, read_predictions, read_summary, to_table
+from accident_lib.tables import lone_crashes, read_answers
 
 USAGE = ["requests", "cache_hits", "visual_tokens", "refitted"]
 FEW_CLIPS = 10  # up to this many answers are printed
@@ -27,6 +28,7 @@ class FinishedRun:
     submission: Path
     answers: dict[str, Answer]  # by each clip's path in the dataset
     score: dict[str, Any] | None  # T, S, C, score and clips; None without labels, and for a smoke test
+    events: dict[str, list[Event]]  # for each clip that was searched
     text: str
 
     @property
@@ -87,22 +89,29 @@ def summarise(
     dataset = dataset_of(steps[0].parameters)
     notes = read_record(out / RUN)["edits"] + summary["notes"]
     try:
-        labels = dataset.labels() if labels is None else labels[labels.index.isin(dataset.rows.index)]
+        labels = dataset.all_labels() if labels is None else labels[labels.index.isin(dataset.rows.index)]
     except RunError as error:  # faulty labels cost the score, not the predictions
         notes.append(f"Not scored: {error}")
-    unseen = None if labels is None or summary["smoke_test"] else labels.loc[held_out(labels.index, [summary])]
+    unseen = None if labels is None or summary["smoke_test"] else labels.drop(summary["calibrated_on"], errors="ignore")
     if unseen is not None and unseen.empty:
         notes.append("Not scored: no labelled clip is both in this run and outside its calibration.")
         unseen = None
-    lines = [stage_table(steps, out, unseen, metric).to_string()]
+    lone = None if unseen is None or lone_crashes(unseen).empty else lone_crashes(unseen)
+    rule = None if summary["smoke_test"] else EventRule.of(summary)
+    events = events_by_clip(answers, rule) if rule else {}
+    lines = [stage_table(steps, out, lone, metric).to_string()]
     if len(answers) <= FEW_CLIPS and not summary["smoke_test"]:
-        lines += [f"{path}: {in_words(answer)}" for path, answer in answers.items()]
+        lines += [f"{path}: {in_words(answer, events.get(path))}" for path, answer in answers.items()]
+    if events:
+        lines.append(list_in_words(events) if len(answers) > FEW_CLIPS else f"{count_in_words(events)}.")
+        others = "" if all(events.values()) else " For the other clips, the submission holds only a best guess."
+        lines.append(f"Events: {out / EVENTS}.{others}")
     lines += [f"Note: {note}" for note in notes]
     lines += problem_lines(steps, out, answers) + bill_lines(out)
-    result = None if unseen is None else score_file(submission, labels, metric)
+    result = None if unseen is None or (lone is None and not events) else score_file(submission, labels, metric)
     if result:
         write_record(out / SCORE, result)
         lines.append(score_line(result))
     listed = f" listed in {dataset.table.name}" if dataset.table else ""
     lines.append(f"Submission for {len(answers):,} clip{'s' * (len(answers) > 1)}{listed}: {submission}")
-    return FinishedRun(submission, answers, result, "\n".join(lines))
+    return FinishedRun(submission, answers, result, events, "\n".join(lines))

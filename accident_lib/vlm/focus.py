@@ -20,6 +20,7 @@ class Lead:
     earliest: float  # the stretch of time that is worth showing
     latest: float
     types: dict[str, float] = field(default_factory=dict)
+    confidence: float = 0.0  # that it is a collision at all
     verdict: float | None = None  # the model's probability that this is a collision, once asked
     seen_time: float | None = None
     seen_types: dict[str, float] = field(default_factory=dict)
@@ -40,7 +41,7 @@ class Lead:
 
     def candidate(self) -> dict[str, Any]:
         """As evidence for later stages."""
-        names = ("time", "box", "probability", "types", "source", "verdict")
+        names = ("time", "box", "probability", "confidence", "types", "source", "verdict")
         return dict(zip("xy", self.point)) | {name: getattr(self, name) for name in names}
 
 
