@@ -128,7 +128,7 @@ def test_a_saved_video_shows_each_event_at_the_rate_of_its_source(own, tmp_path)
     assert "2 probable crashes" in str(result) and "00:03." in str(result)
     with av.open(result.save(tmp_path / "crash.mp4")) as saved, av.open(own / "clips/two.mp4") as source:
         stream, rate = saved.streams.video[0], source.streams.video[0].average_rate
-        assert (stream.codec.name, stream.pix_fmt, stream.average_rate) == ("h264", "yuv420p", rate)
+        assert (stream.cctx.name, stream.cctx.pix_fmt, stream.average_rate) == ("h264", "yuv420p", rate)
         images = [frame.to_ndarray(format="rgb24") for frame in saved.decode(stream)]
     assert len(images) / rate == pytest.approx(12, abs=1)
     x1, y1, x2, _ = (np.array(result.events[0].box) * [640, 360, 640, 360]).round().astype(int)
