@@ -118,17 +118,17 @@ def in_worker(function: Callable[..., Result], *args: Any) -> Result:
     return workers().run(pickling.dumps((function, args)), cores, PATIENCE_SECONDS + pixels / 1e6)
 
 
-def progress_bar(title: str, total: int) -> Any:
+def progress_bar(title: str, total: int, unit: str = "clip") -> Any:
     from tqdm import tqdm
 
     style = settings.variable("ACCIDENT_PROGRESS")
     if not style:
         from tqdm import auto
 
-        return auto.tqdm(desc=title, total=total, unit="clip")
+        return auto.tqdm(desc=title, total=total, unit=unit)
     # In a chain, where a notebook's own output goes unseen.
     interval = 0.1 if os.isatty(2) else 30
-    return tqdm(desc=title, total=total, unit="clip", file=sys.__stderr__, mininterval=interval, disable=style == "off")
+    return tqdm(desc=title, total=total, unit=unit, file=sys.__stderr__, mininterval=interval, disable=style == "off")
 
 
 def say(message: str) -> None:
@@ -144,20 +144,25 @@ def for_each(
     title: str,
     at_once: int = 0,
     progress: Callable[[], str] | None = None,
+    seconds: Callable[[Item], float] | None = None,
 ) -> Iterator[tuple[Item, Result]]:
-    """Yield (item, function(item)) as each finishes, under one progress bar. `at_once` bounds the memory."""
+    """Yield (item, function(item)) as each finishes, under one progress bar. `at_once` bounds the memory.
+
+    The bar counts clips, or else each item's `seconds` of video.
+    """
     note_edits()
     context = copy_context()  # a new thread would start without the caller's settings
     context.run(cores_per_task.set, max(1, settings.cores() // max(1, min(len(items), workers().count))))
-    bar = progress_bar(title, len(items))
+    steps = [round(seconds(item)) if seconds else 1 for item in items]
+    bar = progress_bar(title, sum(steps), "s" if seconds else "clip")
     threads = ThreadPoolExecutor(at_once or workers().count + 2)
     try:
-        futures = {threads.submit(context.copy().run, function, item): item for item in items}
+        futures = {threads.submit(context.copy().run, function, item): place for place, item in enumerate(items)}
         for future in as_completed(futures):
             if progress:
                 bar.set_postfix_str(progress(), refresh=False)
-            bar.update()
-            yield futures[future], future.result()
+            bar.update(steps[futures[future]])
+            yield items[futures[future]], future.result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         bar.close()

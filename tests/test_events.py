@@ -9,13 +9,15 @@ import av
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import make
 from footage import SERVED, run_cells
 from hypothesis import given
 from hypothesis import strategies as st
 
 import accident_lib
-from accident_lib import Answer, RunError
+from accident_lib import Answer, RunError, load_clip
 from accident_lib.devtools.fake_server import default_reply, scripted_server
+from accident_lib.motion import stretches
 from accident_lib.pipeline.event_scores import hits
 from accident_lib.pipeline.events import Event, EventRule
 from accident_lib.pipeline.run_folder import remove_run
@@ -158,3 +160,24 @@ def test_under_focus_a_believed_model_confirms_or_clears_each_event(own, tmp_pat
     candidates = stage.after["two.mp4"].evidence["candidates"]
     assert sum(each["verdict"] is not None for each in candidates) >= 2
     assert len(RULE.events(stage.after["two.mp4"])) == count
+
+
+def test_analysis_draws_the_curve_of_events(own, tmp_path):
+    accident_lib.run("motion", own / "clips", tmp_path / "run")
+    make("analysis", RUNS=tmp_path / "run", LABELS=own / "labels.csv", OUT=tmp_path / "analysis")
+    assert (tmp_path / "analysis/events.pdf").exists()
+    curve = pd.read_csv(tmp_path / "analysis/events.csv").set_index("threshold")
+    assert curve["recall"][0.5] == 1 and curve["recall"].is_monotonic_decreasing
+
+
+def test_stretches_find_what_one_pass_finds_and_are_cached_apart(own, tmp_path, monkeypatch):
+    clip = load_clip(own / "clips/two.mp4")
+    whole = accident_lib.predict(clip.file).events
+    monkeypatch.setattr(stretches, "SECONDS", clip.duration / 4)  # so that they meet at about the first crash
+    monkeypatch.setattr(stretches, "BEFORE", 3.0)
+    parts = stretches.stretches(clip)
+    assert len({part.cache_key() for part in parts}) == 4
+    last = next(parts[-1].frames())
+    assert last.time == 0 and (last.rgb() == next(clip.frames([parts[-1].first_index])).rgb()).all()
+    in_parts = accident_lib.predict(clip.file, cache=tmp_path / "other").events
+    assert [event.time for event in in_parts] == pytest.approx([event.time for event in whole], abs=0.3)

@@ -140,6 +140,21 @@ def show_errors(per_clip: Mapping[str, pd.DataFrame]) -> Figure:
     return figure
 
 
+def show_detection(curves: Mapping[str, pd.DataFrame]) -> Figure:
+    """Each curve has a row for each threshold."""
+    figure, (precision, alarms) = plt.subplots(1, 2, sharey=True, figsize=(9, 3.3))
+    for number, (name, curve) in enumerate(curves.items()):
+        values = curve.astype(float)
+        precision.plot(values["precision"], values["recall"], label=name, marker=".", **line(number))
+        alarms.plot(values["false_alarms_per_hour"], values["recall"], marker=".", **line(number))
+    precision.set(xlim=(0, 1.02), ylim=(0, 1.02), xlabel="Precision", ylabel="Recall")
+    alarms.set(xlabel="False alarms an hour")
+    for ax in (precision, alarms):
+        ax.grid(color=GRID)
+    legend(figure, precision)
+    return figure
+
+
 def show_costs(costs: pd.DataFrame, scores: Mapping[str, Estimate]) -> Figure:
     """`costs` has a row for each run and a column for each unit, NaN where unknown."""
     figure, axes = grid(costs.shape[1], 2, (4.5, 3), sharey=True)

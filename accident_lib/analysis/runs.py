@@ -20,7 +20,7 @@ from accident_lib.files import PARAMETERS, PREDICTIONS, RUN, SUBMISSION, read_re
 from accident_lib.predictions import Answer, read_predictions, read_summary, table_in
 from accident_lib.runtime import format_1
 from accident_lib.stage import read_clips
-from accident_lib.tables import join_key, read_answers, read_labels, read_metadata
+from accident_lib.tables import join_key, lone_crashes, read_all_labels, read_answers, read_metadata
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,14 +178,20 @@ def on_same_clips(runs: Sequence[Run], like: Run) -> list[Run]:
     return [run for run in runs if set(run.table.index) == set(like.table.index)]
 
 
-def find_labels(runs: Iterable[Run], labels: str | Path = "") -> pd.DataFrame | None:
+def find_all_labels(runs: Iterable[Run], labels: str | Path = "") -> pd.DataFrame | None:
     """The named file, or else the labels of the first run whose dataset has any, for that run's clips."""
     if labels:
-        return read_labels(settings.resolve(labels))
+        return read_all_labels(settings.resolve(labels))
     for run in runs:
-        if run.dataset and (found := run.dataset.labels()) is not None:
+        if run.dataset and (found := run.dataset.all_labels()) is not None:
             return found[found.index.isin(run.table.index)]
     return None
+
+
+def find_labels(runs: Iterable[Run], labels: str | Path = "") -> pd.DataFrame | None:
+    """Of those, the clips with exactly one crash, if there are any."""
+    found = find_all_labels(runs, labels)
+    return None if found is None or lone_crashes(found).empty else lone_crashes(found)
 
 
 def find_metadata(runs: Iterable[Run], labels: pd.DataFrame | None = None, metadata: str | Path = "") -> pd.DataFrame:
