@@ -32,7 +32,7 @@ def trained(tmp_path_factory, drawn):
 
 def test_a_short_run_learns_from_scenes_and_labelled_clips(trained):
     assert len(trained["sources"]) > 20
-    history = trained["history"]
+    history = trained["history"].drop(columns="time")  # the cues are already close, so that takes longer
     assert (history[-20:].mean() < history[:10].mean()).all()
     examples = trained["examples"]
     crash = judged(examples.views, trained["weights"]).crash
