@@ -122,7 +122,7 @@ def test_candidates_keep_the_contract(answers):
 def test_the_demo_scores_well(drawn, tmp_path):
     found = run_stages(drawn, tmp_path, ["motion"])
     scores = score(to_table(found), read_answers(drawn / "metadata-real.csv"))
-    assert min(scores["T"], scores["S"]) > 0.8 and scores["C"] >= 0.6
+    assert min(scores["T"], scores["S"]) > 0.8 and scores["C"] >= 0.8
     assert found["real_videos/t-bone.mp4"].type == "t-bone"
 
 

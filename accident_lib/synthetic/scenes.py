@@ -226,9 +226,9 @@ def draw_dataset(folder: Path, scenes: Mapping[str, Scene]) -> None:
 def draw_demo(folder: Path) -> None:
     """One plain collision of each type. They are picked to show the method, not to measure it."""
     scenes = [
-        Scene("head-on", seed=2, impact=2.4, duration=6.0),
+        Scene("head-on", seed=4, impact=2.4, duration=6.0),
         Scene("rear-end", seed=3, impact=4.2, duration=7.0),
-        Scene("sideswipe", seed=4, impact=2.0, duration=7.0, highway=True, distance=40.0),
+        Scene("sideswipe", seed=8, impact=2.0, duration=7.0, highway=True, distance=40.0),
         Scene("single", seed=6, impact=4.8, duration=8.0, highway=True, distance=40.0, bend=0.006),
         Scene("t-bone", seed=5, impact=3.6, duration=6.0),
     ]
