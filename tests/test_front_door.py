@@ -17,6 +17,7 @@ from nbclient import NotebookClient
 import accident_lib
 from accident_lib import RunError
 from accident_lib.devtools.fake_server import scripted_server
+from accident_lib.pictures import to_jpeg
 from accident_lib.predictions import read_predictions
 from accident_lib.runtime import extras
 
@@ -151,3 +152,13 @@ def test_a_missing_model_library_is_installed_only_into_makes_own_environment(tm
     )
     extras.require(["torch"], "A stage")
     assert os.path.exists(tmp_path / "models")
+
+
+def test_a_folder_of_numbered_frames_is_one_clip_to_predict(drawn, tmp_path):
+    clip = accident_lib.load_clip(next(drawn.rglob("t-bone.mp4")))
+    (tmp_path / "frames").mkdir()
+    for frame in clip.frames():
+        (tmp_path / f"frames/{frame.index}.jpg").write_bytes(to_jpeg(frame.rgb()))
+    result = accident_lib.predict(tmp_path / "frames", frame_rate=1 / clip.times[1])
+    assert result.time == pytest.approx(accident_lib.predict(clip.file).time, abs=0.2)
+    assert "<img" in result._repr_html_()

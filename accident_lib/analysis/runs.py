@@ -50,7 +50,7 @@ class Run:
     @cached_property
     def videos(self) -> dict[str, Clip]:
         """The clips whose files were readable and are still there."""
-        return {key: clip for key, clip in self.clips.items() if os.path.isfile(clip.file)}
+        return {key: clip for key, clip in self.clips.items() if os.path.exists(clip.file)}
 
     @cached_property
     def home(self) -> Path | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from accident_lib import settings
 from accident_lib.errors import RunError
+from accident_lib.footage.search import search
 from accident_lib.pipeline.chain import accounted, priced_in_time, require_libraries, run_chain
 from accident_lib.pipeline.events import EventRule, events_by_clip
 from accident_lib.pipeline.executor import Executor
@@ -66,7 +67,8 @@ def predict(video: Place, preset: str = "motion", **overrides: Any) -> Predictio
     file = settings.resolve(video)
     if not file.exists():
         raise RunError(f"{file} does not exist.")
-    if file.is_dir() or file.suffix.lower() == ".csv":
+    is_many = file.is_dir() and search(file).clips != ["."]  # one clip, if it is a folder of numbered frames
+    if is_many or file.suffix.lower() == ".csv":
         raise RunError(f"{file} is not one video. For many, use accident_lib.run(preset, data, out).")
     with settings.overridden(machine | {"ACCIDENT_PROGRESS": "off"}):
         [prediction] = predict_all(preset, [parameters, {"data": str(file), "max_fallback_share": 1.0}])

@@ -91,7 +91,7 @@ class Prediction:
         from accident_lib.pictures import to_jpeg
 
         words = f'<p style="white-space: pre-wrap">{escape(repr(self))}</p>'
-        if not os.path.isfile(self.clip.file):
+        if not os.path.exists(self.clip.file):
             return words
         jpeg = b64encode(to_jpeg(self.picture())).decode()
         return f'{words}<img src="data:image/jpeg;base64,{jpeg}" alt="The frame of the answer" style="max-width: 100%">'
