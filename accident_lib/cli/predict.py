@@ -16,7 +16,7 @@ from accident_lib.pipeline.prediction import Prediction, in_words
 
 def as_json(prediction: Prediction) -> str:
     fields = {name: getattr(prediction, name) for name in ("time", "x", "y", "type", "confidence", "is_guess")}
-    events = prediction.events and [event._asdict() for event in prediction.events]
+    events = None if prediction.events is None else [event._asdict() for event in prediction.events]
     file = prediction.clip.file or prediction.clip.path
     return json.dumps({"file": file, **fields, "events": events, "status": prediction.answer.status})
 
