@@ -59,18 +59,30 @@ def test_a_card_loops_the_answers_moment_and_the_true_one(page, drawn, tmp_path)
     assert page.locator("img").count() == 0
     for place in (".note", "p.bad", "details p"):
         assert MARKUP in "".join(page.locator(place).all_text_contents())
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.set_viewport_size({"width": 340, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_true_moment_at_the_edge_of_the_excerpt_gets_its_own_and_notes_name_their_run(page, drawn, tmp_path):
+    table = drawn / "metadata-real.csv"
+    near = finished(tmp_path / "near", "vlm", table, 1.4, ["first note"], limit=1)
+    other = finished(tmp_path / "other", "vlm", table, 0.0, ["second note"], limit=1)
+    make("report", RUNS=f"{near} {other}")
+    page.goto((near / "report.html").as_uri())
+
+    assert page.locator("text=Show the true moment").count() == 1
+    assert {"near: first note", "other: second note"} <= set(page.locator(".note").all_inner_texts())
 
 
 def test_excerpts_are_cut_once_and_outdated_ones_go(drawn, tmp_path):
     def excerpts(late):
         write_report(finished(tmp_path, "vlm", drawn / "metadata-real.csv", late, limit=2))
-        return {file.name: file.stat().st_mtime_ns for file in (tmp_path / "report_files").iterdir()}
+        return {file.name: file.stat().st_mtime_ns for file in tmp_path.glob("report_files/**/*.*")}
 
     first = excerpts(0.0)
-    assert len(first) == 2 and excerpts(0.0) == first
-    assert len(moved := excerpts(-0.5)) == 2 and not moved.keys() & first.keys()
+    assert len(first) == 6  # for each clip an excerpt, a reel and its script
+    assert excerpts(0.0) == first
+    assert len(moved := excerpts(-0.5)) == 6 and not moved.keys() & first.keys()
 
 
 def test_2027_clips_without_videos_sort_filter_and_draw_only_what_is_near(page, tmp_path):
@@ -85,6 +97,10 @@ def test_2027_clips_without_videos_sort_filter_and_draw_only_what_is_near(page, 
     assert names(page)[0] == "videos/1234.mp4" and page.locator(".caption").first.inner_text() == "no video"
     page.keyboard.press("End")
     page.wait_for_selector("article:nth-child(25)")
+    page.evaluate("document.getElementById('more').focus({preventScroll: true})")
+    drawn = len(names(page))
+    page.keyboard.press("Enter")
+    assert page.locator("article:focus h2").inner_text() == names(page)[drawn]
     page.select_option("#sort", "Longest")
     assert names(page)[0] == table["path"][table["duration"].idxmax()]
     page.select_option("select[name=Layout]", "highway")
@@ -92,6 +108,7 @@ def test_2027_clips_without_videos_sort_filter_and_draw_only_what_is_near(page, 
     page.select_option("select[name=Layout]", "")
     page.select_option("select[name=Outcome]", "wrong time")
     assert names(page) == ["videos/1234.mp4"]
+    assert page.locator("td.bad").all_inner_texts() == [f"{table['accident_time'][1234]:.2f} s"]
 
 
 def test_someone_elses_file_needs_no_labels_and_takes_its_videos_from_data(page, drawn, tmp_path):
@@ -103,16 +120,17 @@ def test_someone_elses_file_needs_no_labels_and_takes_its_videos_from_data(page,
     page.goto((tmp_path / "out/report.html").as_uri())
 
     assert "No scores" in page.inner_text("header") and "Worst first" not in page.inner_text("#sort")
-    assert page.locator("video").count() == 1 and page.locator(".caption", has_text="unreadable").count() == 1
+    assert page.locator("article video").count() == 1 and page.locator(".caption", has_text="unreadable").count() == 1
 
 
 def test_after_the_videos_move_the_excerpts_stay_and_the_loss_of_the_labels_is_said(drawn, tmp_path):
     data = shutil.copytree(drawn, tmp_path / "data")
     run = finished(tmp_path / "run", "vlm", data / "metadata-real.csv", limit=2)
     write_report(run)
-    excerpts = sorted((run / "report_files").iterdir())
+    excerpts = sorted(run.glob("report_files/**/*.*"))
     data.rename(tmp_path / "moved")
     printed = make("report", RUNS=run)
     assert "2 videos have moved" in printed and "nor any labels" in printed
-    assert sorted(run.glob("report_files/*")) == excerpts and excerpts[0].name in (run / "report.html").read_text()
+    assert sorted(run.glob("report_files/**/*.*")) == excerpts
+    assert excerpts[0].name in (run / "report.html").read_text()
     assert "moved" not in make("report", RUNS=run, DATA=tmp_path / "moved")

@@ -45,7 +45,7 @@ def cut(clip: Clip, spans: list[tuple[float, float]], folder: Path) -> list[Path
     """A file's name stands for its content, so the folder is its own cache."""
     files = {span: folder / f"{digest((clip.digest, span, FPS, LONGEST_SIDE))[:24]}.mp4" for span in spans}
     if missing := [span for span, file in files.items() if not file.exists()]:
-        if not os.path.isfile(clip.file):
+        if not os.path.exists(clip.file):
             raise ClipError("the video has moved")
         for span, content in zip(missing, in_worker(encode_spans, clip, missing)):
             # Two clips may be copies of one video, and be cut at the same moment.

@@ -6,8 +6,8 @@ from typing import Any
 
 from accident_lib import settings
 from accident_lib.analysis.export import print_figures
-from accident_lib.analysis.report import write_page
-from accident_lib.analysis.runs import find_labels, find_metadata, finished_runs, load_runs, on_same_clips
+from accident_lib.analysis.report import find_all_labels, write_page
+from accident_lib.analysis.runs import find_metadata, finished_runs, load_runs, on_same_clips
 from accident_lib.cli.invocation import Invocation
 from accident_lib.clips import Clip, load_clip
 from accident_lib.dataset import SYNTHETIC_TABLES, Dataset, find_dataset
@@ -16,7 +16,7 @@ from accident_lib.pipeline.notebooks import notebooks
 from accident_lib.pipeline.presets import resolve
 from accident_lib.pipeline.run_folder import locked
 from accident_lib.predictions import table_in
-from accident_lib.tables import join_key
+from accident_lib.tables import join_key, lone_crashes
 from accident_lib.workers import for_each
 
 MOST_NEIGHBOURS = 6  # an ablation leaves more runs than a figure has room for
@@ -63,8 +63,8 @@ def report(given: Invocation) -> None:
     runs = load_runs(named_runs(given) or [newest_run()])
     dataset = given_dataset(given)
     files = table_files(given, dataset)
-    labels = find_labels(runs, files["labels"])
-    metadata = find_metadata(runs, labels, files["metadata"])
+    labels = find_all_labels(runs, files["labels"])
+    metadata = find_metadata(runs, None if labels is None else lone_crashes(labels), files["metadata"])
     clips = clips_in(dataset, set(runs[0].table.index)) if dataset else runs[0].clips
     out = runs[0].file.parent if runs[0].home and not given.text("OUT") else given.out("report")
     notes = [] if dataset else runs[0].moved_notes(has_labels=labels is not None)
