@@ -11,8 +11,10 @@ from conftest import make
 from test_analysis import finished
 from test_report import MARKUP, browser, names, page  # noqa: F401
 
+from accident_lib.analysis.reels import copied_reels, frames_near, make_reels
 from accident_lib.analysis.report import write_report
 from accident_lib.clips import load_clip
+from accident_lib.decide.inputs import calibration_labels
 from accident_lib.pipeline.presets import plan
 from accident_lib.pipeline.run_folder import write_plan
 from accident_lib.predictions import Answer
@@ -111,6 +113,13 @@ def downloaded(page, file):
     return list(csv.reader(file.read_text().splitlines()))[1:]
 
 
+def test_h264_is_copied_from_the_key_frame_before_a_moment_and_a_short_clip_whole(footage):
+    long, short = (load_clip(footage / name) for name in ("long.mp4", ODD_NAME))
+    [reel] = copied_reels(long, frames_near(long, [50.0]))
+    assert 455 < reel.frames.start <= 480 and 520 < reel.frames.stop <= 545
+    assert [reel.frames for reel in make_reels(short, [1.0])] == [range(240)]
+
+
 def test_each_event_has_a_card_and_a_quiet_clip_is_called_a_guess(report):
     assert names(report) == [ODD_NAME, "long.mp4", "long.mp4", "quiet.mp4"]
     assert report.locator(".finding").all_inner_texts() == [
@@ -129,7 +138,9 @@ def test_the_player_shows_the_sources_frames_with_their_true_times(report, card,
 
     open_card(report, card)
     assert report.locator("#film").bounding_box()["width"] > 800
-    assert on_screen(report) == frame(start * fps)
+    assert on_screen(report) == frame(start * fps) and report.is_visible("#marks .ring")
+    press(report, "h")
+    assert not report.is_visible("#marks .ring")
     press(report, "ArrowRight")
     assert on_screen(report) == frame(start * fps + 1)
     press(report, "Shift+ArrowLeft", "ArrowLeft", "ArrowLeft")
@@ -197,6 +208,8 @@ def test_labels_by_mouse_and_keyboard_survive_a_reload_and_are_scored(report, ru
     make("score", PRED=run, LABELS=tmp_path / "labels.csv", OUT=tmp_path)
     score = json.loads((tmp_path / "score.json").read_text())
     assert (score["C"], score["crashes"], score["recall"]) == (0, 3, 1) and 0 < score["T"] < 1
+    fitted = calibration_labels(Stage(run / "32_decide", tmp_path / "stage"), str(tmp_path / "labels.csv"))
+    assert fitted["type"].to_dict() == {ODD_NAME: "t-bone"}
 
     make("report", RUNS=run, LABELS=tmp_path / "labels.csv", OUT=tmp_path / "again")
     report.goto((tmp_path / "again/report.html").as_uri())

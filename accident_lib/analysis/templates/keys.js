@@ -7,6 +7,7 @@ const KEYS = {
   "]": () => jumpToNextMoment(1),
   p: () => openNeighbour(-1),
   n: () => openNeighbour(1),
+  h: toggleMarks,
   a: accept,
   x: markNoCrash,
   t: useThisFrame,

@@ -66,6 +66,11 @@ function togglePlaying() {
   film.play().catch(() => {});
 }
 
+// The marks hide small vehicles.
+function toggleMarks() {
+  byId("hide").setAttribute("aria-pressed", byId("stage").classList.toggle("bare"));
+}
+
 // [time, name], in order of time.
 function momentsOf({ clip }) {
   const own = clip.cards.map((card) => [card.answer[0], card.event ? `event ${card.event}` : "answer"]);
@@ -121,6 +126,7 @@ film.onplay = film.onpause = film.onemptied = () => (byId("play").textContent = 
 film.onended = () => player.reel && showFrame(player.reel, Infinity);
 film.onerror = () => say(MOVED);
 byId("play").onclick = togglePlaying;
+byId("hide").onclick = toggleMarks;
 byId("back").onclick = () => step(-1);
 byId("forward").onclick = () => step(1);
 byId("scrub").oninput = (event) => jumpTo(event.target.valueAsNumber);
