@@ -7,18 +7,18 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
-from accident_lib import TYPES, metrics, settings
+from accident_lib import TYPES, metrics
 from accident_lib.analysis import excerpts, reels
 from accident_lib.analysis.cards import Card, ClipData, clip_data, moments_of
 from accident_lib.analysis.compare import Comparison, Estimate, box_of, shared_clips
-from accident_lib.analysis.runs import Run, find_metadata, load_runs
+from accident_lib.analysis.runs import Run, find_all_labels, find_metadata, load_runs
 from accident_lib.clips import Clip
 from accident_lib.errors import ClipError
 from accident_lib.files import REPORT, REPORT_FILES, write_text
 from accident_lib.pipeline.events import EventRule, count_in_words, events_by_clip
 from accident_lib.plots import COLOURS, GREEN
 from accident_lib.predictions import held_out
-from accident_lib.tables import ANSWER_COLUMNS, lone_crashes, read_all_labels
+from accident_lib.tables import ANSWER_COLUMNS, lone_crashes
 from accident_lib.workers import for_each
 
 REELS = "reels"  # a folder in REPORT_FILES
@@ -125,16 +125,6 @@ def write_page(
     )
     write_text(folder / REPORT, page)
     return folder / REPORT
-
-
-def find_all_labels(runs: Sequence[Run], file: str = "") -> pd.DataFrame | None:
-    """As `find_labels`, and with the clips that have no crash or several."""
-    if file:
-        return read_all_labels(settings.resolve(file))
-    for run in runs:
-        if run.dataset and (found := run.dataset.all_labels()) is not None:
-            return found[found.index.isin(run.table.index)]
-    return None
 
 
 def write_report(folder: Path) -> Path:

@@ -6,8 +6,8 @@ from typing import Any
 
 from accident_lib import settings
 from accident_lib.analysis.export import print_figures
-from accident_lib.analysis.report import find_all_labels, write_page
-from accident_lib.analysis.runs import find_metadata, finished_runs, load_runs, on_same_clips
+from accident_lib.analysis.report import write_page
+from accident_lib.analysis.runs import find_all_labels, find_metadata, finished_runs, load_runs, on_same_clips
 from accident_lib.cli.invocation import Invocation
 from accident_lib.clips import Clip, load_clip
 from accident_lib.dataset import SYNTHETIC_TABLES, Dataset, find_dataset

@@ -79,6 +79,8 @@ def calibration_labels(stage: Stage, place: str) -> pd.DataFrame:
     """The file's labels for those of the stage's clips that it has."""
     file = settings.resolve(place)
     labels = read_labels(file)
+    if labels.empty:
+        raise RunError(f"CALIBRATE {place} has no clip with exactly one crash, and only those can calibrate.")
     durations = longest_durations(stage)
     if not labels.index.isin(durations.index).any():
         hint = spelling_hint(list(labels.index), list(durations.index))
