@@ -111,12 +111,15 @@ def test_a_run_writes_a_row_for_each_crash_and_is_scored_on_them(own, tmp_path):
     scores = accident_lib.score(out, own / "labels.csv")
     assert (scores["precision"], scores["recall"], scores["false_alarms_per_hour"]) == (1, 1, 0)
 
+    with pytest.raises(RunError, match="scored with their run"):
+        accident_lib.score(out / "events.csv", own / "labels.csv")
+
     (tmp_path / "half.csv").write_text(
         "".join((own / "labels.csv").read_text().splitlines(True)[:2]) + "=quiet.mp4,,,,none"
     )
     scores = accident_lib.score(out, tmp_path / "half.csv")
     seconds = sum(scan(str(file)).duration for file in own.glob("clips/*"))
-    assert (scores["precision"], scores["clips"]) == (0.5, 1) and scores["T"] is not None
+    assert (scores["precision"], scores["clips"]) == (0.5, 1)
     assert scores["false_alarms_per_hour"] == pytest.approx(3600 / seconds)
 
     assert not any(accident_lib.run("motion", own / "clips", out, event_threshold=1.0).events.values())

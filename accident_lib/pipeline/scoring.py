@@ -7,6 +7,7 @@ import pandas as pd
 
 from accident_lib import metrics
 from accident_lib.errors import RunError
+from accident_lib.files import EVENTS, SUBMISSION
 from accident_lib.pipeline.event_scores import event_score_line, event_scores
 from accident_lib.predictions import held_out, read_summary
 from accident_lib.tables import lone_crashes, read_answers, refuse_late_times
@@ -23,6 +24,8 @@ def longest_durations(labels: pd.DataFrame) -> pd.Series:
 
 def score_file(file: Path, labels: pd.DataFrame, metric: str = "benchmark") -> dict[str, Any]:
     """Clips that a run was calibrated on are left out. If a clip has no crash or several, events are scored too."""
+    if file.name == EVENTS and read_summary(file.with_name(SUBMISSION)):
+        raise RunError(f"Events are scored with their run, which knows the clips that have none. Give {file.parent}.")
     summary = read_summary(file)
     unseen = labels[labels.index.isin(held_out(labels.index, [summary]))]
     if unseen.empty:
