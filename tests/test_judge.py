@@ -1,5 +1,9 @@
 """Training the judge, and running what was trained."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -79,3 +83,13 @@ def test_the_shipped_judge_knows_the_type_of_most_simulated_crashes(trained):
     examples = trained["examples"]
     crashes = examples.rows(examples.truth.crash & examples.truth.proposed)
     assert (judged(crashes.views, SHIPPED_WEIGHTS).types.argmax(1) == crashes.truth.type).mean() > 0.6
+
+
+def test_the_judge_starts_no_telemetry(drawn, tmp_path):
+    """With telemetry, ONNX Runtime would keep a device's number and a queue of reports in the user's cache folder."""
+    home = tmp_path / "home"
+    home.mkdir()
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_", "CI"))}
+    command = [sys.executable, "-m", "accident_lib", "predict", next(drawn.rglob("t-bone.mp4"))]
+    subprocess.run(command, env=variables | {"HOME": str(home)}, check=True)
+    assert not list(home.rglob("*onnxruntime*"))

@@ -1,5 +1,6 @@
 """The trained judge, run without torch: is a candidate a crash, and just when, where and of what type?"""
 
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ class Verdicts(NamedTuple):
 @cache
 def session(weights: Path, file_stamp: tuple) -> Any:
     """`file_stamp` is here so that a file that was trained again is loaded again."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it reports to Microsoft; this must come before its import
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
