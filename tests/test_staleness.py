@@ -120,7 +120,7 @@ def test_b4_how_frames_are_drawn_and_sent_is_in_the_reply_key_and_comments_are_n
         assert requests() == 0
         for old, new in [
             ('f"t={time:.2f}s"', 'f"{time:.1f}"'),
-            ("FONT_HERSHEY_SIMPLEX", "FONT_HERSHEY_PLAIN"),
+            ("= cv2.FONT_HERSHEY_SIMPLEX", "= cv2.FONT_HERSHEY_PLAIN"),
             ('"role": "user"', '"role": "system"'),
         ]:
             edit(
