@@ -180,7 +180,8 @@ def read_table(
     identities = said.assign(key=keys, time=said["accident_time"].map(to_seconds) if as_labels else 0)
     refuse(file, table, "path", identities.duplicated(["key", "time"]), "is a duplicate")
     refuse(file, table, "path", is_quiet & keys.duplicated(keep=False), "has both a crash and a row that says none")
-    table.loc[is_quiet, table.columns.intersection([*ANSWER_COLUMNS, *BOX_COLUMNS])] = ""
+    for column in table.columns.intersection([*ANSWER_COLUMNS, *BOX_COLUMNS]):
+        table[column] = table[column].mask(is_quiet, "")
     refuse_unclear_numbers(file, table, marks)
 
     def convert(column: str, parse: Callable[[str], object], problem: str) -> pd.Series:
