@@ -128,7 +128,7 @@ def time_predict(preset: str, clips: Path, overrides: Overrides, endpoint: str) 
     with patch.object(stage.Stage, "_attempt", timing(stage.Stage._attempt)):
         for file in sorted(clips.iterdir())[:MOST_PREDICTIONS]:
             at_work.clear()
-            timing(measure_file)(str(file), stamp(file))
+            timing(measure_file)(str(file), stamp(file), 0.0)
             started = time.perf_counter()
             predict(file, preset, endpoint=endpoint, cache=clips.with_name(f"{preset}-predict-cache"), **overrides)
             whole.append(time.perf_counter() - started)
