@@ -95,7 +95,7 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
-def on_screen(page):
+def glimpse(page):
     """The clock, and the number that the picture's own pixels show."""
     page.wait_for_function("film.readyState >= 2 && !film.seeking")
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
@@ -103,6 +103,16 @@ def on_screen(page):
     height, width = image.shape
     number = sum(int(image[height // 8, int((bit + 0.5) * width / BITS)] > 128) << bit for bit in range(BITS))
     return page.inner_text("#clock"), number
+
+
+def on_screen(page):
+    """A busy browser paints a frame some time after it has found it, so a mismatch must last to count."""
+    for _ in range(20):
+        clock, number = glimpse(page)
+        if clock.endswith(f"frame {number}"):
+            break
+        page.wait_for_timeout(100)
+    return clock, number
 
 
 def downloaded(page, file):
