@@ -20,7 +20,7 @@ else
   PY := "$$PYTHON"
 endif
 
-COMMANDS := demo submission estimate score decide analysis figures report ablation bench data submit lab serve clean
+COMMANDS := demo submission estimate score decide analysis figures report ablation sweep bench data submit lab serve clean
 .PHONY: help test test-vllm $(COMMANDS)
 
 help: ## list the targets
@@ -32,14 +32,15 @@ submission: ## DATA=… [PRESET=motion MODEL=… BUDGET=… OUT=… LIMIT=… PA
 estimate: ## the same variables: the requests, tokens, hours and dollars that the submission would take
 score: ## PRED=… LABELS=… [METRIC=benchmark|winner|baseline]: print the scores, write OUT/score.json
 decide: ## PRED="a.csv …" METADATA=… [SCORES="0.56 …" CALIBRATE=labels.csv]: improve predictions without their videos
-analysis: ## [RUNS="run-or.csv …" LABELS=…]: compare runs, with intervals and breakdowns
+analysis: ## [RUNS="new old.csv …" NAMES="New Old" LABELS=…]: compare runs, with intervals and breakdowns
 figures: ## [SYNTHETIC=… RUNS=… LABELS=…]: both papers' figures and tables
 report: ## [RUNS=one-run LABELS=…]: an offline page of clip cards
 ablation: ## DATA=… [PRESET="row …"]: the winner's Tables 1-3, our methods and the sweeps
+sweep: ## DATA=… VARY=parameter VALUES="1 2 3" [PRESET=motion]: a table and a curve of the score at each value
 bench: ## [DATA=… PRESET="a …" AGAINST=other-checkout]: time per clip, start-up time and memory
 data: ## [DATASET=competition|labelled]: download from Kaggle into data/
 submit: ## [PRED=… METADATA=… MESSAGE=…]: validate a submission and upload it to Kaggle
-lab: ## [ENDPOINT=…]: open the notebooks in JupyterLab
+lab: ## [MODEL=… ENDPOINT=…]: open the notebooks in JupyterLab
 serve: ## [PRESET=vlm]: keep a vLLM server running for Jupyter
 clean: ## [OUT=…]: remove runs; the cache and your data stay
 

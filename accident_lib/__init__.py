@@ -15,11 +15,11 @@ from accident_lib.runtime import import_times
 if TYPE_CHECKING:
     from accident_lib.clips import Clip, load_clip
     from accident_lib.errors import RunError
-    from accident_lib.pipeline.api import predict, run, score
+    from accident_lib.pipeline.api import predict, run, score, sweep
     from accident_lib.predictions import Answer
     from accident_lib.stage import Stage
 
-__all__ = ["TYPES", "Answer", "Clip", "RunError", "Stage", "load_clip", "predict", "run", "score"]
+__all__ = ["TYPES", "Answer", "Clip", "RunError", "Stage", "load_clip", "predict", "run", "score", "sweep"]
 
 TYPES = ("head-on", "rear-end", "sideswipe", "single", "t-bone")
 FORMAT_VERSION = 1  # of runs and caches; see docs/outputs.md
@@ -34,6 +34,7 @@ EXPORTS = {
     "predict": "accident_lib.pipeline.api",
     "run": "accident_lib.pipeline.api",
     "score": "accident_lib.pipeline.api",
+    "sweep": "accident_lib.pipeline.api",
 }
 
 import_times.start_recording()

@@ -18,10 +18,10 @@ from accident_lib.tables import (
     ANSWER_COLUMNS,
     column_name,
     join_key,
-    lone_crashes,
     read_all_labels,
     read_cells,
     read_metadata,
+    scorable,
     type_named,
 )
 
@@ -78,8 +78,7 @@ class Dataset:
 
     def labels(self) -> pd.DataFrame | None:
         """Those of the clips with exactly one crash, if there are any."""
-        labels = self.all_labels()
-        return None if labels is None or lone_crashes(labels).empty else lone_crashes(labels)
+        return scorable(self.all_labels())
 
 
 def table_in(folder: Path, names: list[str]) -> Path | None:

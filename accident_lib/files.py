@@ -14,6 +14,7 @@ from accident_lib.errors import RunError
 # The files of a run's folder, and of each step's folder in it.
 RUN, SUBMISSION, PREVIOUS_SUBMISSION = "run.json", "submission.csv", "submission.previous.csv"
 SCORE, REPORT, REPORT_FILES, SERVER_LOG = "score.json", "report.html", "report_files", "vllm.log"
+CLIPS, CLIP_SCORES = "clips.jsonl", "clip_scores.csv"
 BILL, EVENTS = "bill.jsonl", "events.csv"
 PREDICTIONS, PARAMETERS = "predictions.csv", "parameters.yaml"
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:  # workers use `bell`, and start a third of a second sooner wi
 
 SIGMA_X, SIGMA_Y = 0.1271988, 0.1188177  # the mean box of all 2,027 real clips; fixed, so that subsets compare
 COMPONENTS = ["T", "S", "C"]
+CONSTANT_GUESS = "constant guess"  # the name of `best_constant` in every table
+MOST_CONSTANTS = 1000  # keeps the search for the best one linear in the labels
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,14 @@ def clip_scores(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "
     return pd.DataFrame(scores | {"dt": dt, "dx": dx, "dy": dy}, index=labels.index)
 
 
+def clip_table(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "benchmark") -> pd.DataFrame:
+    """`clip_scores` for people: with each clip's path and both types. An error is the answer minus the truth."""
+    table = clip_scores(predictions, labels, metric).round(4)
+    table = table.rename(columns={"dt": "time_error", "dx": "x_error", "dy": "y_error"})
+    table.insert(0, "path", predictions["path"])
+    return table.assign(type=predictions["type"], true_type=labels["type"])
+
+
 def combine(per_clip: np.ndarray, metric: str = "benchmark") -> np.ndarray:
     """(clips, 3) to T, S, C and score."""
     means = per_clip.mean(0)
@@ -86,6 +96,22 @@ def combine(per_clip: np.ndarray, metric: str = "benchmark") -> np.ndarray:
 def score(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "benchmark") -> dict[str, float]:
     per_clip = clip_scores(predictions, labels, metric)[COMPONENTS].to_numpy()
     return dict(zip([*COMPONENTS, "score"], combine(per_clip, metric).tolist())) | {"clips": len(labels)}
+
+
+def best_constant(labels: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """The constant guess: of the labels' own times, points and types, the one of each that scores best on them all."""
+    import pandas as pd
+
+    from accident_lib.tables import ANSWER_COLUMNS
+
+    rule = metric_named(metric)
+    time, x, y = labels[ANSWER_COLUMNS[:3]].to_numpy(float).T
+    tried = slice(None, None, -(-len(labels) // MOST_CONSTANTS))
+    on_time = sum(bell(time[tried, None] - time, sigma).sum(1) for sigma in rule.time_sigmas)
+    on_point = (bell(x[tried, None] - x, rule.sigma_x) * bell(y[tried, None] - y, rule.sigma_y)).sum(1)
+    moment, place = np.argmax(on_time), on_point.argmax()
+    answer = time[tried][moment], x[tried][place], y[tried][place], labels["type"].mode().iloc[0]
+    return pd.DataFrame(dict(zip(ANSWER_COLUMNS, answer)), index=labels.index)
 
 
 def bootstrap(per_clip: pd.DataFrame, metric: str = "benchmark", draws: int = 1000, seed: int = 0) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 A notebook states its rules in a cell tagged `checks`, just below its parameters:
 
-    check(globals(), reach=Positive, delay=between(-1, 1), layouts=list[str])
+    parameters = check(globals(), reach=Positive, delay=between(-1, 1), layouts=list[str])
 """
 
 import json
@@ -69,15 +69,27 @@ def checked(name: str, value: Any, rule: Any) -> Any:
         raise RunError(f"The parameter '{name}' cannot be {value!r:.80}. {reason}.") from None
 
 
-def check(values: Mapping[str, Any], /, **rules: Any) -> None:
+class Parameters:
+    """A notebook's checked parameters. They are read when asked for, as a cell may have run again since the check."""
+
+    def __init__(self, variables: Mapping[str, Any], names: Iterable[str]) -> None:
+        self.variables = variables
+        self.names = list(names)
+
+    def now(self) -> dict[str, Any]:
+        return plain({name: self.variables[name] for name in self.names})
+
+
+def check(values: Mapping[str, Any], /, **rules: Any) -> Parameters:
     """Raise a RunError for the first parameter that breaks its rule. A rule is a type, or one of this module's."""
     for name, rule in rules.items():
         checked(name, values[name], rule)
+    return Parameters(values, rules)
 
 
 # The parameters that every stage with a vision-language model has.
 MODEL_RULES = {
-    "model": Annotated[str, Meta(min_length=1)],
+    "model": str,
     "backend": str,
     "context_tokens": Whole,
     "reply_tokens": Count,

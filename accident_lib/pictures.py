@@ -9,7 +9,11 @@ import numpy as np
 from accident_lib.video import fit, resize
 
 FONT = cv2.FONT_HERSHEY_SIMPLEX
-RING_COLOUR = (240, 228, 66)
+MARK_COLOUR = "#F0E442"
+
+
+def rgb(colour: str) -> list[int]:
+    return list(bytes.fromhex(colour.removeprefix("#")))
 
 
 def labelled(image: np.ndarray, text: str, scale: float = 0.0) -> np.ndarray:
@@ -28,18 +32,26 @@ def ringed(image: np.ndarray, x: float, y: float) -> np.ndarray:
     image = image.copy()
     height, width = image.shape[:2]
     centre = round(x * width), round(y * height)
-    for colour, thickness in (((0, 0, 0), 4), (RING_COLOUR, 2)):
+    for colour, thickness in (((0, 0, 0), 4), (rgb(MARK_COLOUR), 2)):
         cv2.circle(image, centre, max(width, height) // 11, colour, thickness, cv2.LINE_AA)
     return image
 
 
-def boxed(image: np.ndarray, box: Sequence[float]) -> np.ndarray:
+def dotted(image: np.ndarray, x: float, y: float, colour: str) -> np.ndarray:
+    image = image.copy()
+    centre = round(x * image.shape[1]), round(y * image.shape[0])
+    cv2.circle(image, centre, 6, (255, 255, 255), cv2.FILLED, cv2.LINE_AA)
+    cv2.circle(image, centre, 4, rgb(colour), cv2.FILLED, cv2.LINE_AA)
+    return image
+
+
+def boxed(image: np.ndarray, box: Sequence[float], colour: str = MARK_COLOUR) -> np.ndarray:
     """A copy with a rectangle around x1, y1, x2, y2, which are fractions of the image."""
     image = image.copy()
     start, end = (np.reshape(box, (2, 2)) * image.shape[1::-1]).round().astype(int).tolist()
     thickness = max(2, max(image.shape) // 500)
     cv2.rectangle(image, start, end, (0, 0, 0), 2 * thickness)
-    cv2.rectangle(image, start, end, RING_COLOUR, thickness)
+    cv2.rectangle(image, start, end, rgb(colour), thickness)
     return image
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from accident_lib.tables import ANSWER_COLUMNS, join_key, read_answers, require_
 
 COLUMNS = ["path", *ANSWER_COLUMNS]
 END_TOLERANCE = 0.5  # seconds: a table's duration can be a frame or two short of the video's
+SAME_MOMENT = 1.0  # seconds between an answer and a candidate whose box it may take
 PARTS = {"time": "time", "x": "point", "y": "point", "type": "type"}  # the part of an answer that each value is of
 ALL_PARTS = frozenset(PARTS.values())
 LINE_FIELDS = {"path", "answer", "status", "evidence", "guessed", "problems", "trace"}  # of a trace file's line
@@ -48,7 +50,7 @@ class Answer:
     status: str = "ok"  # a recipe that falls back says why; in a table, all the problems in words
     evidence: dict[str, Any] = field(default_factory=dict)  # handed down the chain to `decide`
     trace: dict[str, Any] = field(default_factory=dict)  # what this stage saw and did
-    guessed: frozenset[str] = frozenset()  # which of "time", "point" and "type" are still the constant guess
+    guessed: frozenset[str] = frozenset()  # which of "time", "point" and "type" are still the fallback answer
     problems: tuple[Problem, ...] = ()
 
     @property
@@ -64,6 +66,16 @@ class Answer:
     def met_error(self) -> bool:
         """Whether another try may give a better answer."""
         return any(problem.kind in ("error", "request_failed", "not_asked") for problem in self.problems)
+
+    @property
+    def box(self) -> tuple[float, float, float, float] | None:
+        """That of a candidate at the answer's time and point. An answer has none of its own."""
+        for candidate in self.evidence.get("candidates", []):
+            if candidate.get("box") and abs(candidate["time"] - self.time) <= SAME_MOMENT:
+                x1, y1, x2, y2 = (round(min(max(side, 0.0), 1.0), 5) for side in candidate["box"])
+                if x1 <= self.x <= x2 and y1 <= self.y <= y2:
+                    return x1, y1, x2, y2
+        return None
 
     def but(self, **changes: Any) -> "Answer":
         """A copy with these changes. A part that is given is no longer a guess."""
@@ -166,6 +178,16 @@ def write_predictions(file: Path, answers: Mapping[str, Answer], summary: dict[s
 def read_summary(file: Path) -> dict[str, Any]:
     """Empty for someone else's submission."""
     return format_1.upgraded_summary(read_record(summary_file(file))) if summary_file(file).exists() else {}
+
+
+def inputs_of(file: Path) -> list[Path]:
+    """The tables that a table of ours was made from, its source first. Empty if it does not say."""
+    return [Path(os.path.normpath(file.parent / name)) for name in read_summary(file).get("inputs", [])]
+
+
+def own_parameters(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """A summary holds the parameters of every stage so far, and those of its own last."""
+    return next(reversed(summary.get("parameters", {}).values()), {})
 
 
 def held_out(keys: pd.Index, summaries: Sequence[dict[str, Any]]) -> pd.Index:

@@ -66,6 +66,11 @@ def overridden(values: Mapping[str, str]) -> Iterator[None]:
         overrides.reset(token)
 
 
+def in_chain() -> bool:
+    """Whether Make or a Python call runs this notebook, rather than a person or papermill."""
+    return bool(variable("ACCIDENT_BILL"))
+
+
 def count(name: str, default: int) -> int:
     text = variable(name)
     if text and (not text.isdecimal() or int(text) < 1):

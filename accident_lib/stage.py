@@ -5,7 +5,7 @@ import platform
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from accident_lib import settings
+from accident_lib import history, settings
 from accident_lib.clips import Clip
 from accident_lib.errors import ClipError, RunError, list_some, unknown
-from accident_lib.files import PREDICTIONS, read_lines, write_lines
+from accident_lib.files import CLIPS, PREDICTIONS, read_lines, write_lines
+from accident_lib.parameters import Parameters
+from accident_lib.pipeline import scratch
 from accident_lib.predictions import (
     ALL_PARTS,
     Answer,
     Problem,
+    own_parameters,
     read_predictions,
     read_summary,
     table_in,
@@ -57,18 +60,25 @@ def first_answer(clip: Clip, guess: Answer) -> Answer:
 
 
 def start_run(
-    out: str, clips: list[Clip], guesses: Mapping[str, Answer], max_fallback_share: float, smoke_test: bool = False
+    out: str,
+    clips: list[Clip],
+    guesses: Mapping[str, Answer],
+    max_fallback_share: float,
+    smoke_test: bool = False,
+    notes: Sequence[str] = (),
+    parameters: Parameters | None = None,
 ) -> None:
     """Write the first table of a chain, and the clips that the later stages share."""
     folder = settings.resolve(out)
     unreadable = {clip.path: clip.problem for clip in clips if clip.problem}
     check_fallbacks(unreadable, len(clips), max_fallback_share)
-    write_lines(folder / "clips.jsonl", map(vars, clips))
+    write_lines(folder / CLIPS, map(vars, clips))
     summary = {
-        "clips_file": "clips.jsonl",
+        "clips_file": CLIPS,
         "max_fallback_share": max_fallback_share,
         "smoke_test": smoke_test,
-        "notes": [],
+        "notes": list(notes),
+        "parameters": {folder.name: parameters.now() if parameters else {}},
         "fallbacks": unreadable,
         "to_retry": [clip.path for clip in clips if clip.worth_retrying],
         "versions": versions(),
@@ -81,6 +91,22 @@ def start_run(
 def read_clips(table: Path) -> list[Clip]:
     """The clips behind a table of ours."""
     return [Clip.from_record(line) for line in read_lines(table.parent / read_summary(table)["clips_file"])]
+
+
+def named_clip(text: str, paths: Collection[str]) -> str:
+    """The path that a user means: this one, or the only one with this file name, or else that holds this text.
+
+    >>> named_clip("1", ["videos/1.mp4", "videos/10.mp4"]), named_clip("s/10", ["videos/1.mp4", "videos/10.mp4"])
+    ('videos/1.mp4', 'videos/10.mp4')
+    """
+    found = [path for path in paths if join_key(path) == join_key(text)]
+    found = found or [path for path in paths if text in (Path(path).name, Path(path).stem)]
+    found = found or [path for path in paths if text in path]
+    if len(found) > 1:
+        raise RunError(f"The example '{text}' fits several clips: {list_some(found)}")
+    if not found:
+        raise unknown("example clip", text, paths)
+    return found[0]
 
 
 def usage_of(answers: Mapping[str, Answer]) -> Counter[str]:
@@ -107,18 +133,22 @@ def refit_notes(stage: str, answers: Mapping[str, Answer]) -> list[str]:
 
 
 class Stage:
-    """One step of a chain. It reads the table in the folder `source`, and writes its own to the folder `out`."""
+    """One step of a chain. It reads the table in the folder `source`, and writes its own to the folder `out`.
 
-    def __init__(self, source: str, out: str) -> None:
+    An empty `source` is the earlier stage that was last run by hand. `parameters`, from `check`, are recorded.
+    """
+
+    def __init__(self, source: str, out: str, parameters: Parameters | None = None) -> None:
         edits.require_reloaded()
-        self.started = time.monotonic()
         self.out = settings.resolve(out)
-        self.source = table_in(settings.resolve(source))
+        self.parameters = parameters
+        self.inputs: list[Path] = []
+        self.source = self._input(settings.resolve(source) if source else scratch.last_stage_before(self.out))
+        self.started = time.monotonic()
         self.earlier = read_summary(self.source)
         if not self.source.exists() or not self.earlier:
             raise RunError(
-                f"{source} holds no finished stage. Set `source` to a stage's folder, or write this one: "
-                "run the notebook before this, `make demo` or `make demo PRESET=…`."
+                f"{source} holds no finished stage. Set `source` to a stage's folder, and name your clips in 00_data."
             )
         self.clips = read_clips(self.source)
         self.before = read_predictions(self.source, [clip.path for clip in self.clips])
@@ -128,8 +158,20 @@ class Stage:
         self.note_sources: list[Callable[[], str]] = []  # read once all clips are done
         self.smoke_test = False  # True if a stand-in model had a part in the answers
         self.calibrated_on: set[str] = set()
+        self.when_done: list[Callable[[], None]] = []  # called once the table is written
         self.spent: Counter[str] = Counter()
         self.inherit(self.earlier)
+
+    def _input(self, place: Path) -> Path:
+        scratch.bring_up_to_date(place)
+        self.inputs.append(table_in(place))
+        return self.inputs[-1]
+
+    @property
+    def named_model(self) -> str:
+        """The model that 00_data or `make lab` names for all notebooks; empty if neither does."""
+        listing = own_parameters(read_summary(self.clips_file.with_name(PREDICTIONS)))
+        return listing.get("model") or settings.variable("ACCIDENT_MODEL")
 
     def inherit(self, summary: dict[str, Any]) -> None:
         """Take over the notes, cost and calibration of a table that this stage reads."""
@@ -139,17 +181,17 @@ class Stage:
         self.spent.update(summary.get("total", {}))
 
     def example(self, path: str = "") -> Clip:
-        """The named clip, or else the cheapest to decode."""
+        """The clip with this path, or the only one whose path holds this text. By default, the cheapest to decode."""
         readable = {clip.path: clip for clip in self.clips if not clip.problem}
         if not readable:
             raise RunError(f"No clip can be read: {list_some(clip.problem for clip in self.clips)}")
-        if path and path not in readable:
-            raise unknown("example clip", path, readable)
-        return readable[path] if path else min(readable.values(), key=lambda clip: (clip.truncated, clip.pixels))
+        if not path:
+            return min(readable.values(), key=lambda clip: (clip.truncated, clip.pixels))
+        return readable[named_clip(path, readable)]
 
     def other_run(self, place: str) -> dict[str, Answer]:
         """Another table for the same clips. Its cost, notes and calibration become this stage's too."""
-        file = table_in(settings.resolve(place))
+        file = self._input(settings.resolve(place))
         self.inherit(read_summary(file))
         answers = {join_key(path): answer for path, answer in read_predictions(file).items()}
         require_rows(answers, list(map(join_key, self.before)), file)
@@ -174,7 +216,7 @@ class Stage:
         answers = {}
         fallbacks = {}
         clips = sorted(self.clips, key=lambda clip: order(self.before[clip.path]) if order else -clip.pixels)
-        for clip, answer in for_each(partial(self._attempt, recipe), clips, self.out.name, at_once, progress):
+        for clip, answer in for_each(partial(self.attempt, recipe), clips, self.out.name, at_once, progress):
             answers[clip.path] = answer
             if clip.problem or answer.fell_back:
                 fallbacks[clip.path] = clip.problem or answer.status
@@ -185,7 +227,7 @@ class Stage:
         self._write({path: self._with_history(path, answer) for path, answer in answers.items()}, fallbacks, to_retry)
         return to_table(self.after).reset_index(drop=True)
 
-    def _attempt(self, recipe: Callable[[Clip, Answer], Answer], clip: Clip) -> Answer:
+    def attempt(self, recipe: Callable[[Clip, Answer], Answer], clip: Clip) -> Answer:
         """The recipe's answer, with this stage's problems alone."""
         before = self.before[clip.path].with_problems([]).but(trace={})
         try:
@@ -214,6 +256,9 @@ class Stage:
         summary["notes"] += refit_notes(self.out.name, self.after)
         summary |= {"fallbacks": fallbacks, "to_retry": sorted(to_retry)}
         write_predictions(self.out / PREDICTIONS, self.after, summary)
+        history.remember(self.out, self.after, summary)
+        while self.when_done:
+            self.when_done.pop()()
 
     def save_submission(self, submission: str, **facts: Any) -> Path:
         """`facts` go into its summary."""
@@ -224,7 +269,10 @@ class Stage:
     def _summary(self, folder: Path, usage: Counter[str]) -> dict[str, Any]:
         notes = self.notes + [source() for source in self.note_sources] + [SMOKE_TEST] * self.smoke_test
         own = {**usage, "seconds": round(time.monotonic() - self.started, 2)}
+        earlier = {name: values for name, values in self.earlier.get("parameters", {}).items() if name != self.out.name}
         return {
+            "inputs": [os.path.relpath(file, folder) for file in self.inputs],
+            "parameters": earlier | {self.out.name: self.parameters.now() if self.parameters else {}},
             "clips_file": os.path.relpath(self.clips_file, folder),
             "max_fallback_share": self.earlier["max_fallback_share"],
             "smoke_test": self.smoke_test,

@@ -6,8 +6,9 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import pandas as pd
 
@@ -218,6 +219,21 @@ def read_all_labels(file: str | Path) -> pd.DataFrame:
 def lone_crashes(labels: pd.DataFrame) -> pd.DataFrame:
     """The clips with exactly one crash. The benchmark's metric is defined for no others."""
     return labels[~labels.index.duplicated(keep=False) & (labels["type"] != NO_CRASH)]
+
+
+def box_of(label: Mapping[str, Any]) -> tuple[float, float, float, float] | None:
+    x1, y1, x2, y2 = corners = [label.get(name) for name in BOX_COLUMNS]
+    return None if pd.isna(corners).any() else (x1, y1, x2, y2)  # type: ignore[return-value]
+
+
+def label_of(labels: pd.DataFrame | None, key: str) -> dict[str, Any] | None:
+    return labels.loc[key].to_dict() if labels is not None and key in labels.index else None
+
+
+def scorable(labels: pd.DataFrame | None) -> pd.DataFrame | None:
+    """`lone_crashes`, or None if there are none."""
+    lone = None if labels is None else lone_crashes(labels)
+    return None if lone is None or lone.empty else lone
 
 
 def read_labels(file: str | Path) -> pd.DataFrame:

@@ -2,14 +2,16 @@
 #   reference    the preset that differences are taken from; without it, the row above
 #   parts        whether T, S and C are shown
 #   columns      the names of a row's published figures
+#   is_constant  the row of the constant guess: the one answer that scores best on the labels
 #   stage        a stage of a `winner` run that measures the row too; `second: true` looks in its second run
 methods:
   caption: >-
     Our methods beside both papers'. Published: the baseline on the public leaderboard, vlm on all 2,027 clips.
+    The constant guess is the one answer that scores best on the measured clips.
   reference: vlm
   parts: true
   rows:
-    - {label: Constant guess, stage: data}
+    - {label: constant guess, is_constant: true}
     - {label: baseline, preset: baseline, published: "0.2523"}
     - {label: vlm, preset: vlm, published: "0.5637", stage: type_rule}
     - {label: motion, preset: motion}
@@ -20,7 +22,7 @@ table1:
   parts: true
   columns: [Published T, Published S, Published C, Published, Published private]
   rows:
-    - {label: Molmo-7B (hosts), published: "0.3430, 0.4880, 0.2930, 0.3580"}
+    - {label: Molmo-7B (organisers), published: "0.3430, 0.4880, 0.2930, 0.3580"}
     - {label: "32B, three stages", preset: vlm, published: "0.5603, 0.5350, 0.5994, 0.5637, 0.56740", stage: type_rule}
     - label: 235B, three stages
       preset: ablation/235b

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accident_lib import TYPES, metrics
-from accident_lib.analysis.compare import Comparison, best_constant, shared_clips
+from accident_lib.analysis.compare import Comparison, shared_clips
 from accident_lib.analysis.runs import find_labels, find_metadata, load_runs
 from accident_lib.clips import listed_clip, load_clip
 from accident_lib.dataset import dataset_of
@@ -78,15 +78,23 @@ def test_runs_stages_and_foreign_files_are_compared_without_videos(tmp_path):
 
     scores = pd.read_csv(tmp_path / "out/scores.csv", index_col="Run")
     names = ["ours (calibrated)", "20_stage1_scan (smoke test)", "'=their $best_"]
-    assert list(scores.index) == [*names, "hosts' guess", "best constant (fitted)"]
+    assert list(scores.index) == [*names, "constant guess", "organisers' answer"]
     assert scores["T"][names].tolist() == pytest.approx([np.exp(-0.5), np.exp(-2), 1])
     assert "Scores on 30 clips" in printed and "10 clips are left out" in printed and SMOKE_TEST in printed
     differences = pd.read_csv(tmp_path / "out/differences.csv")
-    assert differences["Verdict"][:3].tolist() == ["worse", "better", "better"]
+    assert differences["Verdict"][:3].tolist() == ["better", "worse", "worse"], "each run minus those named after it"
     groups = pd.read_csv(tmp_path / "out/breakdowns.csv").query("Run == 'ours (calibrated)'").groupby("Factor")["Clips"]
     assert groups.sum().to_dict() == dict.fromkeys(["Type", "Layout", "Clip length", "Box width"], 30)
     drawn = {file.stem for file in (tmp_path / "out").glob("*.pdf")}
-    assert drawn == {"scores", "breakdowns", "confusions", "errors", "costs", "distributions"}
+    figures = {"scores", "breakdowns", "confusions", "errors", "distributions"}
+    assert drawn - {"costs", "costs_column"} == figures | {f"{name}_column" for name in figures}
+    clips = pd.read_csv(tmp_path / "out/clips.csv").query("run == 'ours (calibrated)'")
+    assert len(clips) == 30 and set(clips["time_error"]) == {1} and set(clips["C"]) == {1}
+    changes = pd.read_csv(tmp_path / "out/changes.csv").groupby(["Run", "Against"], sort=False)["Change"]
+    assert np.sign(changes.mean()).tolist() == [1, -1, -1]
+    assert (tmp_path / "out/scores.tex").read_text().count(r"\textbf{1.000}") == 8, (
+        "one best T and score, three S and C"
+    )
 
 
 def test_without_labels_one_run_shows_its_stages_fallbacks_and_agreement(tmp_path):
@@ -156,6 +164,10 @@ def test_names_are_as_short_as_tells_runs_apart(tmp_path):
     for file in files:
         write_text(file, "")
     assert [run.name for run in load_runs([*files, files[0].parent])] == ["a/x", "b/x", "y"]
+    assert [run.name for run in load_runs(files, ["Ours", "$Theirs", "x"])] == ["Ours", "$Theirs", "x"]
+    assert [run.name for run in load_runs(str(files[2]))] == ["y"]
+    with pytest.raises(RunError, match="3 different runs"):
+        load_runs(files, ["a", "a", "b"])
     with pytest.raises(RunError, match="No predictions at .*z.csv"):
         load_runs([tmp_path / "z.csv"])
 
@@ -167,7 +179,7 @@ def test_names_are_as_short_as_tells_runs_apart(tmp_path):
 )
 def test_no_label_is_a_better_constant_than_the_best(rows):
     truth = pd.DataFrame(rows, columns=ANSWER_COLUMNS)
-    best = metrics.score(best_constant(truth, "benchmark"), truth)
+    best = metrics.score(metrics.best_constant(truth, "benchmark"), truth)
     for row in rows:
         other = metrics.score(pd.DataFrame([row] * len(rows), columns=ANSWER_COLUMNS), truth)
         assert all(other[part] <= best[part] + 1e-9 for part in metrics.COMPONENTS)

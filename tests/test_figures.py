@@ -11,10 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_analysis import finished, labelled
 
+from accident_lib import metrics
 from accident_lib.analysis.compare import Estimate
-from accident_lib.analysis.export import in_latex, to_csv, to_latex, to_markdown
 from accident_lib.analysis.paper_tables import filled_in, matched, published_tables, with_others
 from accident_lib.analysis.runs import load_runs
+from accident_lib.analysis.table_formats import HINT, in_latex, to_csv, to_latex, to_markdown
+from accident_lib.tables import read_answers
 from accident_lib.vlm.frames import FrameSpec
 
 TABLES = published_tables()
@@ -23,6 +25,20 @@ AWKWARD = "=1+1 \\input{x} 100% $a_b^c$ & | <b>[x](y)</b> #1 ~\n[next]"
 
 def table_of(name, *folders):
     return filled_in(matched(TABLES[name], load_runs(folders)), "", "benchmark")[0].set_index("System")
+
+
+def inches_wide(pdf):
+    return float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf.read_bytes())[1]) / 72
+
+
+def compile_tables(files, folder):
+    """In a two-column article, which must take them without an error and without a line that is too wide."""
+    tables = "\\clearpage\n".join(file.read_text() for file in files)
+    assert "make " not in tables, "a paper's readers have no use for our commands"
+    start = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (folder / "paper.tex").write_text(f"{start}\n{tables}\\end{{document}}")
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], cwd=folder, capture_output=True)
+    assert done.returncode == 0 and b"Overfull \\hbox" not in done.stdout, done.stdout.decode(errors="replace")
 
 
 def test_the_synthetic_labels_alone_give_the_papers_statistics(shared, workspace):
@@ -35,7 +51,7 @@ def test_the_synthetic_labels_alone_give_the_papers_statistics(shared, workspace
     assert "make submission PRESET=vlm" in (out / "index.md").read_text()
 
 
-def test_a_bare_make_figures_draws_everything_from_the_runs_that_exist(drawn, workspace):
+def test_a_plain_make_figures_draws_everything_from_the_runs_that_exist(drawn, workspace):
     table, demo = drawn / "metadata-real.csv", workspace / "outputs/demo"
     exchange = {"shots": FrameSpec([0, 5], (320, 180)).record(), "prompt": "When?", "reply": "$\\oops$", "usage": {}}
     finished(demo / "baseline", "baseline", table)
@@ -50,26 +66,30 @@ def test_a_bare_make_figures_draws_everything_from_the_runs_that_exist(drawn, wo
     figures = (
         "accident_times change_curves flow_map frame_strip impact_points pipeline predicted_types result type_counts"
     )
-    for suffix in ("pdf", "png"):
-        assert sorted(file.stem for file in out.glob(f"*.{suffix}")) == figures.split()
+    assert sorted(file.stem for file in out.glob("*.png")) == figures.split()
+    for name in figures.split():
+        assert (inches_wide(out / f"{name}.pdf"), inches_wide(out / f"{name}_column.pdf")) == (6.875, 3.25)
     assert {file.stem for file in out.glob("*.tex")} == {file.stem for file in out.glob("*.csv")} > set(TABLES)
-    assert "not drawn" not in printed and pd.read_csv(out / "type_counts.csv")["Measured"].sum() == 40
+    assert re.findall(r"(\w+): not drawn", printed) == ["pipeline_example"], "a smoke test's replies are not drawn"
+    assert pd.read_csv(out / "type_counts.csv")["Measured"].sum() == 40
     assert pd.read_csv(out / "calibration.csv")["Measured mean"].tolist() == [1, 1, 1]
     assert set(pd.read_csv(out / "table1.csv")["Measured"]) == {"not run"}
     assert 10_000 < (workspace / "docs/result.jpg").stat().st_size < 200_000
+    if shutil.which("pdflatex"):
+        compile_tables(sorted(out.glob("*.tex")), workspace)
 
 
 def test_one_winner_run_measures_all_of_table_1(tmp_path):
     table = table_of("table1", finished(tmp_path / "run", "winner", labelled(tmp_path), late=1.0))
     assert table["Measured"].iloc[0] == "not run"
     assert [cell.value for cell in table["Measured"][1:]] == pytest.approx([0.8222] * 4, abs=1e-4)
-    assert table["Published"].iloc[-1] == "0.5669"
+    assert table["Published"].iloc[-1] == 0.5669
 
 
 def test_a_smoke_test_never_measures_a_row(tmp_path):
     row = table_of("table1", finished(tmp_path / "run", "winner", labelled(tmp_path), smoke_test=True)).iloc[-1]
     assert row["Measured"] == "not run"
-    assert row["Note"] == "Only a smoke test was run. Run: make ablation DATA=<dataset> PRESET=winner"
+    assert row[HINT] == "Only a smoke test was run. Run: make ablation DATA=<dataset> PRESET=winner"
 
 
 def test_a_changed_or_calibrated_run_says_so_and_other_clips_do_not_mix_in(tmp_path):
@@ -78,7 +98,7 @@ def test_a_changed_or_calibrated_run_says_so_and_other_clips_do_not_mix_in(tmp_p
     table = table_of("methods", finished(tmp_path / "b", "baseline", data, limit=3), changed)
     assert table["Note"]["vlm"].startswith("Changed from the preset: no 23_type_rule, model=small. Calibrated on 1 ")
     assert table["Measured"]["baseline"] == "not run"
-    assert table_of("methods", changed, finished(tmp_path / "c", "vlm", data))["Note"]["vlm"] == ""
+    assert "Note" not in table_of("methods", changed, finished(tmp_path / "c", "vlm", data))
 
 
 def test_someone_elses_file_joins_the_methods(tmp_path):
@@ -107,11 +127,18 @@ def test_no_latex_command_or_special_character_survives(text):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(tmp_path):
     table = table_of("table1", finished(tmp_path / "run", "vlm", labelled(tmp_path))).reset_index()
-    table.loc[0, ["System", "Note"]] = AWKWARD
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "a.tex").write_text(f"{start}\n{to_latex(table, 'a', AWKWARD)}\\end{{document}}")
-    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], cwd=tmp_path, capture_output=True)
-    assert done.returncode == 0, done.stdout.decode()
+    table.loc[0, ["System", "Note"]] = AWKWARD + " Škoda é 東京 ą α →"
+    latex = to_latex(table, "a", AWKWARD, best_of=["Published T", "Measured"])
+    assert latex.count(r"\textbf{0.560}") == 3 and latex.count(r"\textbf") == 3 and not re.search(r"\d\.\d{4}", latex)
+    (tmp_path / "a.tex").write_text(latex)
+    compile_tables([tmp_path / "a.tex"], tmp_path)
+
+
+def test_the_constant_guess_of_the_methods_is_the_best_constant(tmp_path):
+    data = labelled(tmp_path)
+    truth = read_answers(data)
+    measured = table_of("methods", finished(tmp_path / "run", "vlm", data))["Measured"]["constant guess"]
+    assert measured.value == pytest.approx(metrics.score(metrics.best_constant(truth, "benchmark"), truth)["score"])
 
 
 def test_a_run_without_labels_shows_its_cost_and_no_score(tmp_path):
@@ -119,4 +146,4 @@ def test_a_run_without_labels_shows_its_cost_and_no_score(tmp_path):
     run = finished(tmp_path / "run", "vlm", data)
     pd.read_csv(data).drop(columns="type").to_csv(data, index=False)
     row = table_of("methods", run).loc["vlm"]
-    assert (row["Measured"], row["Visual tokens a clip"]) == ("no labels", 0) and "LABELS" in row["Note"]
+    assert (row["Measured"], row["Visual tokens a clip"]) == ("no labels", 0) and "LABELS" in row[HINT]

@@ -159,7 +159,7 @@ def test_retinanet_runs_from_a_local_file_and_a_bad_one_is_an_error(tmp_path):
         "window_frames": 0,
         "detector_weights": tmp_path / "weights.pth",
     }
-    assert run_stages(clock(tmp_path / "a.mp4"), tmp_path, ["bbox_snap"], **options)["a.mp4"].trace["vehicle_boxes"] > 0
+    assert run_stages(clock(tmp_path / "a.mp4"), tmp_path, ["bbox_snap"], **options)["a.mp4"].trace["boxes"]
     with pytest.raises(RunError, match="Cannot load the detector"):
         run_cells(
             "bbox_snap",

@@ -12,7 +12,6 @@ from accident_lib.predictions import Answer, as_cell
 FACTS = {"scene_layout": "Layout", "weather": "Weather", "day_time": "Light", "quality": "Quality"}
 MOST_REPLIES, REPLY_LETTERS = 6, 300  # the trace has the rest
 MOST_CANDIDATES = 30  # besides the events. With all those of an hour, its reels would be half the recording
-SAME_MOMENT = 1.0  # seconds between the answer and a candidate whose box it may take
 
 Card = dict[str, Any]
 ClipData = dict[str, Any]  # what a clip's cards share, with the cards themselves under "cards"
@@ -22,19 +21,9 @@ def shortened(reply: str) -> str:
     return reply if len(reply) <= REPLY_LETTERS else f"{reply[:REPLY_LETTERS]}… (the trace has the rest)"
 
 
-def box_around(answer: Answer) -> list[float] | None:
-    """That of a candidate at the answer's time and point. An answer has none of its own."""
-    for candidate in answer.evidence.get("candidates", []):
-        if candidate.get("box") and abs(candidate["time"] - answer.time) <= SAME_MOMENT:
-            x1, y1, x2, y2 = box = [round(min(max(side, 0.0), 1.0), 5) for side in candidate["box"]]
-            if x1 <= answer.x <= x2 and y1 <= answer.y <= y2:
-                return box
-    return None
-
-
 def cards_of(answer: Answer, rule: EventRule | None) -> list[Card]:
     """The answer's card is first. It stands for the event at its time, if there is one."""
-    own: Card = {"answer": answer.values, "box": box_around(answer), "confidence": answer.evidence.get("confidence")}
+    own: Card = {"answer": answer.values, "box": answer.box, "confidence": answer.evidence.get("confidence")}
     if rule is None or not was_searched(answer):
         return [own]
     events = rule.events(answer)

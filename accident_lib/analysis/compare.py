@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,11 @@ from accident_lib import metrics
 from accident_lib.analysis.runs import Run
 from accident_lib.errors import RunError, list_some
 from accident_lib.predictions import held_out
-from accident_lib.tables import ANSWER_COLUMNS, BOX_COLUMNS, rows_for
-from accident_lib.video import Box
+from accident_lib.tables import rows_for
 
 PARTS = [*metrics.COMPONENTS, "Score"]
 FEW_CLIPS = 20  # a bootstrap cannot draw what so small a sample lacks
-MOST_CONSTANTS = 1000  # keeps the search for the best one linear in the labels
+LEAST_CHANGE = 0.005  # of a clip's mean of T, S and C
 
 
 @dataclass(frozen=True)
@@ -79,6 +77,12 @@ class Comparison:
         gain, gains = self.values(name) - self.values(reference), self.samples[name] - self.samples[reference]
         return estimated(gain, gains, signed=True)
 
+    def changes(self, name: str, reference: str) -> pd.DataFrame:
+        """For the clips that got better or worse: the change of T, S and C, and its mean. The worst comes first."""
+        parts = self.per_clip[name][metrics.COMPONENTS] - self.per_clip[reference][metrics.COMPONENTS]
+        table = parts.assign(Change=parts.mean(axis=1)).sort_values("Change", kind="stable")
+        return table[table["Change"].abs() >= LEAST_CHANGE]
+
 
 def shared_clips(runs: Sequence[Run], labels: pd.DataFrame | None) -> tuple[pd.Index, list[str]]:
     """The clips to compare on, and notes on any that are left out, or on too few.
@@ -107,23 +111,6 @@ def shared_clips(runs: Sequence[Run], labels: pd.DataFrame | None) -> tuple[pd.I
     if len(unseen) < FEW_CLIPS:
         notes.append(f"With fewer than {FEW_CLIPS} clips, the intervals understate the noise.")
     return unseen, notes
-
-
-def box_of(label: Mapping[str, Any]) -> Box | None:
-    x1, y1, x2, y2 = corners = [label.get(name, np.nan) for name in BOX_COLUMNS]
-    return None if np.isnan(corners).any() else (x1, y1, x2, y2)
-
-
-def best_constant(labels: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """One answer for every clip: of the labels' own times, points and types, those that score best on them all."""
-    rule = metrics.metric_named(metric)
-    time, x, y = labels[ANSWER_COLUMNS[:3]].to_numpy(float).T
-    tried = slice(None, None, -(-len(labels) // MOST_CONSTANTS))
-    on_time = sum(metrics.bell(time[tried, None] - time, sigma).sum(1) for sigma in rule.time_sigmas)
-    on_point = (metrics.bell(x[tried, None] - x, rule.sigma_x) * metrics.bell(y[tried, None] - y, rule.sigma_y)).sum(1)
-    moment, place = np.argmax(on_time), on_point.argmax()
-    answer = time[tried][moment], x[tried][place], y[tried][place], labels["type"].mode().iloc[0]
-    return pd.DataFrame(dict(zip(ANSWER_COLUMNS, answer)), index=labels.index)
 
 
 def binned(values: pd.Series, edges: Sequence[float], unit: str) -> pd.Series:

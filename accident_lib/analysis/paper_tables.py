@@ -1,19 +1,20 @@
 """Tables of results: what was published, beside what our runs measure, or the command that would."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 import yaml
 
-from accident_lib import metrics, settings
+from accident_lib import metrics
 from accident_lib.analysis.compare import Comparison, shared_clips
-from accident_lib.analysis.export import NOTE
+from accident_lib.analysis.export import FigureFolder
 from accident_lib.analysis.runs import Run, find_labels, on_same_clips
+from accident_lib.analysis.table_formats import HINT, NOTE
 from accident_lib.errors import list_some
 from accident_lib.pipeline.notebooks import notebook_folder
-from accident_lib.pipeline.presets import WIRING, plan
+from accident_lib.pipeline.presets import SET_BY_CHAIN, plan
 
 TOKENS = "Visual tokens a clip"
 ONLY_SMOKE_TEST = "Only a smoke test was run."
@@ -23,11 +24,13 @@ ONLY_SMOKE_TEST = "Only a smoke test was run."
 class Row:
     label: str
     preset: str = ""  # empty for a system that we do not run
-    published: dict[str, str] = field(default_factory=dict)  # as printed, by column
+    published: dict[str, float | str] = field(default_factory=dict)  # by column: a figure, or the paper's words
     stage: str = ""  # of a `winner` run, which measures this row too
     second: bool = False  # whether that stage is in its second run
     run: Run | None = None
-    note: str = ""
+    note: str = ""  # for a reader of the table
+    hint: str = ""  # why it has no run, and the command that would make one
+    is_constant: bool = False  # the constant guess, which needs only the labels
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ def published_tables() -> dict[str, Table]:
         columns = table.pop("columns", ["Published"])
         rows = []
         for row in table.pop("rows"):
-            figures = row.pop("published").split(", ") if "published" in row else []
+            texts = row.pop("published").split(", ") if "published" in row else []
+            figures = [float(text) if text.replace(".", "").isdecimal() else text for text in texts]
             rows.append(Row(**row, published=dict(zip(columns, figures))))
         tables[name] = Table(rows=rows, **table)
     return tables
@@ -63,7 +67,7 @@ def command_for(name: str, data: str) -> str:
     return f"make ablation DATA={data} PRESET={row_name(name)}"
 
 
-def changes_note(run: Run, besides: str = "") -> str:
+def changes_note(run: Run, besides: Collection[str] = ()) -> str:
     """How a run differs from its preset, other than in its clips."""
     planned = {step.name: step.parameters for step in plan(run.preset, [], run.file.parent)[1:-1]}
     found = [f"no {name}" for name in planned if name not in run.steps and run.is_whole]
@@ -71,7 +75,7 @@ def changes_note(run: Run, besides: str = "") -> str:
         if name not in planned:
             found.append(name)
         for key, value in planned.get(name, {}).items():
-            if key not in WIRING | {"example", besides} and step.parameters.get(key, value) != value:
+            if key not in SET_BY_CHAIN | {"example", *besides} and step.parameters.get(key, value) != value:
                 found.append(f"{key}={step.parameters[key]!s:.50}")
     changed = [f"Changed from the preset: {list_some(dict.fromkeys(found))}."] if found else []
     return " ".join(changed + run.plan["edits"])
@@ -84,7 +88,7 @@ def run_for(row: Row, runs: Sequence[Run]) -> Run | None:
         preset = run.preset.removeprefix("demo/")
         if run.is_whole and preset == row.preset:
             found.append(run)
-        elif run.is_whole and (preset == "winner" or not row.preset) and (step := run.step(row.stage, row.second)):
+        elif run.is_whole and preset == "winner" and (step := run.step(row.stage, row.second)):
             found.append(step)
     return min(found, key=lambda run: (bool(changes_note(run)), not run.is_whole), default=None)
 
@@ -100,12 +104,12 @@ def matched(
     rows = []
     for row in table.rows:
         if run := run_for(row, alike):
-            rows.append(replace(row, run=run, note=changes_note(run)))
+            rows.append(replace(row, label=run.display_name or row.label, run=run, note=changes_note(run)))
         elif row.preset:
             cause = (causes or {}).get(row.preset) or (ONLY_SMOKE_TEST if run_for(row, smoke_tests) else "")
-            rows.append(replace(row, note=f"{cause} Run: {command_for(row.preset, data)}".strip()))
-        elif row.published:
-            rows.append(replace(row, note="Not a system of this project."))
+            rows.append(replace(row, hint=f"{cause} Run: {command_for(row.preset, data)}".strip()))
+        else:
+            rows.append(row)
     return replace(table, rows=rows)
 
 
@@ -119,9 +123,8 @@ def with_others(table: Table, runs: Sequence[Run]) -> Table:
 
 
 def clips_of(run: Run, count: int) -> str:
-    """Like "5 clips from outputs/demo/clips"."""
-    root, here = run.dataset and run.dataset.root, settings.project_root()
-    place = f" from {root.relative_to(here) if root.is_relative_to(here) else root.name}" if root else ""
+    """Like "5 clips from cctv"."""
+    place = f" from {run.dataset.root.name}" if run.dataset else ""
     return f"{count:,} clip{'s' * (count != 1)}{place}"
 
 
@@ -133,44 +136,53 @@ def filled_in(table: Table, labels: str, metric: str) -> tuple[pd.DataFrame, str
     caption = table.caption
     if runs and truth is not None:
         keys, notes = shared_clips(runs, truth)
-        comparison = Comparison.of({str(run.file): run.table for run in runs}, truth.loc[keys], metric)
+        answers = {str(run.file): run.table for run in runs}
+        answers[metrics.CONSTANT_GUESS] = metrics.best_constant(truth.loc[keys], metric)
+        comparison = Comparison.of(answers, truth.loc[keys], metric)
         caption += f" Measured: {clips_of(runs[0], len(keys))}, {metric} metric, with 95% intervals. {' '.join(notes)}"
     reference = next((row.run for row in table.rows if row.preset == table.reference), None)
     lines = []
     for above, row in zip([None, *(row.run for row in table.rows)], table.rows):
-        line: dict[str, Any] = {"System": row.label, **row.published, "Measured": "not run", NOTE: row.note}
+        line: dict[str, Any] = {"System": row.label, **row.published, "Measured": "not run"}
+        line |= {NOTE: row.note, HINT: row.hint}
+        if row.run and row.run.summary:
+            line[TOKENS] = round(row.run.cost("visual_tokens"))
         if row.run:
-            against = reference if table.reference else above
-            line |= scores_of(row.run, against, comparison, table) | {NOTE: " ".join(notes_of(row, comparison))}
-        lines.append(line)
+            line |= {"Measured": "no labels", NOTE: " ".join(notes_of(row.run, row.note))}
+            line[HINT] = "" if comparison else "Give LABELS, or use make submit."
+        if comparison and (row.run or row.is_constant):
+            name = str(row.run.file) if row.run else metrics.CONSTANT_GUESS
+            line |= scores_of(name, reference if table.reference else above, comparison, table)
+        lines.append({name: cell for name, cell in line.items() if cell != ""})
     found = {name for line in lines for name in line}
     published = dict.fromkeys(name for row in table.rows for name in row.published)
-    ours = [*(f"Measured {part}" for part in metrics.COMPONENTS), "Measured", table.change_column, TOKENS, NOTE]
+    ours = [*(f"Measured {part}" for part in metrics.COMPONENTS), "Measured", table.change_column, TOKENS, NOTE, HINT]
     columns = [name for name in ("System", *published, *ours) if name in found]
     return pd.DataFrame(lines, columns=columns, dtype=object), caption.strip()
 
 
-def scores_of(run: Run, against: Run | None, comparison: Comparison | None, table: Table) -> dict[str, Any]:
-    cells: dict[str, Any] = {"Measured": "no labels"}
-    if run.summary:
-        cells[TOKENS] = round(run.cost("visual_tokens"))
-    if comparison:
-        estimates = comparison.estimates(str(run.file))
-        cells["Measured"] = estimates["Score"]
-        cells |= {f"Measured {part}": estimates[part].value for part in metrics.COMPONENTS if table.parts}
-        if against and against is not run:
-            difference = comparison.difference(str(run.file), str(against.file))
-            cells[table.change_column] = difference["Score"]
+def scores_of(name: str, against: Run | None, comparison: Comparison, table: Table) -> dict[str, Any]:
+    estimates = comparison.estimates(name)
+    cells: dict[str, Any] = {"Measured": estimates["Score"]}
+    cells |= {f"Measured {part}": estimates[part].value for part in metrics.COMPONENTS if table.parts}
+    if against and str(against.file) != name:
+        cells[table.change_column] = comparison.difference(name, str(against.file))["Score"]
     return cells
 
 
-def notes_of(row: Row, comparison: Comparison | None) -> list[str]:
-    assert row.run
-    fell_back = sum(answer.fell_back for answer in row.run.answers.values())
+def notes_of(run: Run, own_note: str) -> list[str]:
+    fell_back = sum(answer.fell_back for answer in run.answers.values())
     notes = [
-        row.note,
-        f"Calibrated on {len(row.run.fitted)} clips, which are left out." if row.run.fitted else "",
-        f"{fell_back} of {len(row.run.table)} clips fell back." if fell_back else "",
-        "" if comparison else "Give LABELS, or use make submit.",
+        own_note,
+        f"Calibrated on {len(run.fitted)} clips, which are left out." if run.fitted else "",
+        f"{fell_back} of {len(run.table)} clips fell back." if fell_back else "",
     ]
     return [note for note in notes if note]
+
+
+def write_table(
+    folder: FigureFolder, name: str, cells: pd.DataFrame, caption: str, printed: bool = False
+) -> pd.DataFrame:
+    """A table from `filled_in`, with its best scores in bold."""
+    scores = [column for column in cells if column.startswith(("Published", "Measured"))]
+    return folder.table(name, cells, caption, printed, best_of=scores)

@@ -10,15 +10,15 @@ from jinja2 import Environment, PackageLoader
 from accident_lib import TYPES, metrics
 from accident_lib.analysis import excerpts, reels
 from accident_lib.analysis.cards import Card, ClipData, clip_data, moments_of
-from accident_lib.analysis.compare import Comparison, Estimate, box_of, shared_clips
+from accident_lib.analysis.compare import Comparison, Estimate, shared_clips
 from accident_lib.analysis.runs import Run, find_all_labels, find_metadata, load_runs
 from accident_lib.clips import Clip
 from accident_lib.errors import ClipError
 from accident_lib.files import REPORT, REPORT_FILES, write_text
-from accident_lib.pipeline.events import EventRule, count_in_words, events_by_clip
-from accident_lib.plots import COLOURS, GREEN
+from accident_lib.pipeline.events import count_in_words, events_of_run
+from accident_lib.plots import STAGE_COLOURS
 from accident_lib.predictions import held_out
-from accident_lib.tables import ANSWER_COLUMNS, lone_crashes
+from accident_lib.tables import ANSWER_COLUMNS, box_of, lone_crashes, scorable
 from accident_lib.workers import for_each
 
 REELS = "reels"  # a folder in REPORT_FILES
@@ -106,7 +106,7 @@ def write_page(
         "clips": list(shown.values()),
         "stages": [stage.name for stage in stages],
         "final": len(run.stages) - 1,
-        "colours": [colour for colour in COLOURS if colour != GREEN],  # green is the truth's
+        "colours": STAGE_COLOURS,
         "types": TYPES,
         "reelFolder": f"{REPORT_FILES}/{REELS}",
         "shortClip": reels.SHORT_CLIP,
@@ -117,7 +117,7 @@ def write_page(
         run=run,
         data=data,
         cards=[card for each in shown.values() for card in each["cards"]],
-        finding=count_in_words(events_by_clip(run.answers, rule)) if (rule := EventRule.of(run.summary)) else "",
+        finding=count_in_words(events) if (events := events_of_run(run.answers, run.summary)) else "",
         notes=list(dict.fromkeys([*notes, *own_notes, *left_out])),
         scores=scores,
         has_labels=labels is not None,
@@ -131,5 +131,5 @@ def write_report(folder: Path) -> Path:
     """The page of one run, in its own folder, with its dataset's labels. A smoke test is not scored."""
     runs = load_runs([folder])
     labels = None if runs[0].smoke_test else find_all_labels(runs)
-    metadata = find_metadata(runs, None if labels is None else lone_crashes(labels))
+    metadata = find_metadata(runs, scorable(labels))
     return write_page(runs, runs[0].clips, labels, metadata, folder)

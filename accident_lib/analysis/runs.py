@@ -16,17 +16,19 @@ from accident_lib import settings
 from accident_lib.clips import Clip
 from accident_lib.dataset import METADATA_COLUMNS, Dataset, dataset_of
 from accident_lib.errors import RunError, list_some
-from accident_lib.files import PARAMETERS, PREDICTIONS, RUN, SUBMISSION, read_record
-from accident_lib.predictions import Answer, read_predictions, read_summary, table_in
+from accident_lib.files import CLIPS, PARAMETERS, PREDICTIONS, RUN, SUBMISSION, read_record
+from accident_lib.pipeline.scratch import is_scratch, scratch_stages, written_at
+from accident_lib.predictions import Answer, inputs_of, own_parameters, read_predictions, read_summary, table_in
 from accident_lib.runtime import format_1
 from accident_lib.stage import read_clips
-from accident_lib.tables import join_key, lone_crashes, read_all_labels, read_answers, read_metadata
+from accident_lib.tables import join_key, read_all_labels, read_answers, read_metadata, scorable
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     name: str
     file: Path
+    display_name: str = ""  # one that the user gave, which is then also its name
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -75,7 +77,8 @@ class Run:
     @property
     def stage(self) -> str:
         """The stage that wrote this table, such as "motion". Empty if it is not a step of a chain."""
-        return self.plan["stages"].get(self.file.parent.name, "")
+        folder = self.file.parent
+        return folder.name[3:] if is_scratch(folder) else self.plan["stages"].get(folder.name, "")
 
     @property
     def is_second(self) -> bool:
@@ -84,26 +87,35 @@ class Run:
 
     @cached_property
     def steps(self) -> dict[str, "Run"]:
-        """By folder name, the chain's tables from the constant guess up to this one."""
+        """By folder name, the chain's tables from the fallback answers up to this one."""
+        if not self.home:
+            return self._steps_by_hand()
         names = self.plan["steps"][:-1]
         if not self.is_whole:
             names = names[: names.index(self.file.parent.name) + 1] if self.file.parent.name in names else []
-        return {name: Run(name, self.home / name / PREDICTIONS) for name in names if self.home}
+        return {name: Run(name, self.home / name / PREDICTIONS) for name in names}
+
+    def _steps_by_hand(self) -> dict[str, "Run"]:
+        """Of notebooks that ran in Jupyter. An input that has been written again since no longer belongs."""
+        steps: dict[str, Run] = {}
+        for file in inputs_of(self.file):
+            if 0 < written_at(file) <= written_at(self.file):
+                steps |= Run(file.parent.name, file).steps
+        return steps | {self.file.parent.name: self} if self.summary else {}
 
     def step(self, stage: str, is_second: bool = False) -> "Run | None":
         return next((step for step in self.steps.values() if (step.stage, step.is_second) == (stage, is_second)), None)
 
     @property
     def stages(self) -> list["Run"]:
-        """The steps worth showing for one clip: no constant guess, and of a second chain only its end."""
-        hidden = self.plan["second"][:-1]
-        return [step for name, step in list(self.steps.items())[1:] if name not in hidden] or [self]
+        """The steps that answer, so not the first."""
+        return [step for step in self.steps.values() if step.summary.get("clips_file") != CLIPS] or [self]
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
         """Of the step that wrote this table."""
         file = self.file.with_name(PARAMETERS)
-        return yaml.safe_load(file.read_bytes()) if self.summary and file.exists() else {}
+        return yaml.safe_load(file.read_bytes()) if self.summary and file.exists() else own_parameters(self.summary)
 
     @cached_property
     def listing(self) -> dict[str, Any]:
@@ -152,18 +164,25 @@ class Run:
         return self.summary.get("total", {}).get(unit, 0) / len(self.table) if self.summary else float("nan")
 
 
-def load_runs(places: Iterable[str | Path]) -> list[Run]:
-    """Each is named by as little of its path as tells it from the others."""
+def load_runs(places: Iterable[str | Path] | str, names: Sequence[str] = ()) -> list[Run]:
+    """Without `names` to display, each is named by as little of its path as tells it from the others."""
+    places = [places] if isinstance(places, str) else places
     files = list(dict.fromkeys(table_in(settings.resolve(place)) for place in places))
     if missing := [file for file in files if not file.is_file()]:
         raise RunError(f"No predictions at {list_some(missing)}. Name a finished run, one of its stages or a CSV file.")
+    if names and not len(names) == len(set(names)) == len(files):
+        raise RunError(f"There are {len(files)} different runs, so give as many different names, not: {list(names)}")
+    return list(map(Run, names, files, names) if names else map(Run, short_names(files), files))
+
+
+def short_names(files: Sequence[Path]) -> list[str]:
     parts = [(file.parent if file.name in (SUBMISSION, PREDICTIONS) else file.with_suffix("")).parts for file in files]
-    names = [""] * len(files)
+    names = list(map(str, files))
     for length in range(max(map(len, parts), default=0), 0, -1):
         endings = ["/".join(each[-length:]) for each in parts]
         counts = Counter(endings)
         names = [ending if counts[ending] == 1 else name for ending, name in zip(endings, names)]
-    return [Run(name or str(file), file) for name, file in zip(names, files)]
+    return names
 
 
 def finished_runs(top: str | Path = "outputs") -> list[Path]:
@@ -174,15 +193,26 @@ def finished_runs(top: str | Path = "outputs") -> list[Path]:
     return [file.parent for file in finished]
 
 
+def latest_work() -> Path:
+    """The table that was written last, by Make or by a stage's notebook."""
+    tables = [*(folder / SUBMISSION for folder in finished_runs()), *scratch_stages()]
+    if not tables:
+        raise RunError("Nothing has been run yet. Run `make demo` or a stage's notebook, or name a run or a CSV file.")
+    return max(tables, key=written_at)
+
+
 def on_same_clips(runs: Sequence[Run], like: Run) -> list[Run]:
     return [run for run in runs if set(run.table.index) == set(like.table.index)]
 
 
 def find_all_labels(runs: Iterable[Run], labels: str | Path = "") -> pd.DataFrame | None:
-    """The named file, or else the labels of the first run whose dataset has any, for that run's clips."""
+    """The named file, or else those of the first run whose 00_data or dataset has any, for that run's clips."""
     if labels:
         return read_all_labels(settings.resolve(labels))
     for run in runs:
+        if named := run.listing.get("labels"):
+            found = read_all_labels(settings.resolve(named))
+            return found[found.index.isin(run.table.index)]
         if run.dataset and (found := run.dataset.all_labels()) is not None:
             return found[found.index.isin(run.table.index)]
     return None
@@ -190,8 +220,7 @@ def find_all_labels(runs: Iterable[Run], labels: str | Path = "") -> pd.DataFram
 
 def find_labels(runs: Iterable[Run], labels: str | Path = "") -> pd.DataFrame | None:
     """Of those, the clips with exactly one crash, if there are any."""
-    found = find_all_labels(runs, labels)
-    return None if found is None or lone_crashes(found).empty else lone_crashes(found)
+    return scorable(find_all_labels(runs, labels))
 
 
 def find_metadata(runs: Iterable[Run], labels: pd.DataFrame | None = None, metadata: str | Path = "") -> pd.DataFrame:

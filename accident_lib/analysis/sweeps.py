@@ -1,80 +1,96 @@
-"""The rows of an ablation: a preset each, or a preset with one swept parameter changed."""
+"""A sweep: a preset run with several values of one parameter, as a table and a curve."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from textwrap import shorten
+from typing import Any
 
-from accident_lib.analysis.paper_tables import Row, Table, changes_note, command_for, published_tables, row_name
+import pandas as pd
+
+from accident_lib.analysis.compare import Estimate
+from accident_lib.analysis.export import FigureFolder
+from accident_lib.analysis.paper_tables import ONLY_SMOKE_TEST, Row, Table, changes_note, filled_in, write_table
+from accident_lib.analysis.plots import show_sweep
 from accident_lib.analysis.runs import Run
-from accident_lib.errors import unknown
-from accident_lib.pipeline.presets import plan, preset_files
+from accident_lib.files import to_json
+from accident_lib.pipeline.jobs import Job
+from accident_lib.pipeline.overrides import nested
+from accident_lib.runtime.sources import digest
 
 
-class Sweep(NamedTuple):
-    symbol: str
-    preset: str  # that it is varied in
-    values: list[float]  # to try beside that preset's own
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-SWEEPS = {
-    "alpha": Sweep("α", "vlm", [0.0, 0.7, 1.0]),
-    "delta_max": Sweep("δ_max", "vlm", [0.5, 3.0, 8.0]),
-    "first_weight": Sweep("λ", "ablation/ensemble", [0.5, 0.7, 1.0]),
-    "delta_snap": Sweep("δ_snap", "ablation/snap", [0.0, 0.1, 0.4]),
-}
+def in_brief(value: Any) -> str:
+    """
+    >>> [in_brief(value) for value in (1.0, True, [1, 2], "Point to the impact, and then say why you chose it.")]
+    ['1', 'true', '[1, 2]', 'Point to the impact, and then …']
+    """
+    if is_number(value):
+        return f"{value:.10g}"
+    text = " ".join(value.split()) if isinstance(value, str) else to_json(value)
+    return text if len(text) <= 32 or " " not in text else shorten(text, 32, placeholder=" …")
 
 
 @dataclass(frozen=True)
-class Job:
+class Sweep:
     preset: str
-    change: dict[str, float] = field(default_factory=dict)
+    parameter: str  # as on Make's command line, such as "alpha" or "motion.powers.spin"
+    values: Sequence[Any]  # to try beside the default
 
-    @property
-    def name(self) -> str:
-        """The name of its run's folder."""
-        if self.change:
-            return "".join(f"{parameter}_{value:g}" for parameter, value in self.change.items())
-        return row_name(self.preset).replace("/", "_")
+    def job(self, value: Any) -> Job:
+        text = in_brief(value)
+        is_plain = (is_number(value) or not isinstance(value, str) or value == text) and re.fullmatch(r"[\w.-]+", text)
+        name = f"{self.parameter}_{text if is_plain else digest(value)[:8]}"
+        return Job(self.preset, name, nested(self.parameter, value))
 
-
-def sweep_jobs(parameter: str) -> list[Job]:
-    """The preset as it is, and then each other value."""
-    sweep = SWEEPS[parameter]
-    return [Job(sweep.preset), *(Job(sweep.preset, {parameter: value}) for value in sweep.values)]
-
-
-def jobs_named(names: Sequence[str]) -> list[Job]:
-    """A name is a preset, a table, a swept parameter or "sweeps"."""
-    known = {name: [Job(preset)] for preset in preset_files() for name in (preset, row_name(preset))}
-    for name, table in published_tables().items():
-        known[name] = [Job(row.preset) for row in table.rows if row.preset]
-    known |= {parameter: sweep_jobs(parameter) for parameter in SWEEPS}
-    known["sweeps"] = [job for parameter in SWEEPS for job in sweep_jobs(parameter)]
-    for name in names:
-        if name not in known:
-            raise unknown("ablation row", name, known)
-    return list({job.name: job for name in names for job in known[name]}.values())
+    def jobs(self, default: Any) -> list[tuple[Any, Job]]:
+        """Each value with its job, the default first."""
+        others = {self.job(value).name: value for value in self.values if value != default}
+        return [(default, Job.of(self.preset)), *((value, self.job(value)) for value in others.values())]
 
 
-def value_in(parameter: str, job: Job, run: Run | None) -> float:
-    """As it was run, or else as it would be."""
-    steps = run.steps.values() if run else plan(job.preset, [dict(job.change)], Path())
-    return [step.parameters[parameter] for step in steps if parameter in step.parameters][0]
+def labels_for(values: Sequence[Any]) -> list[str]:
+    """Texts that begin alike are numbered."""
+    texts = list(map(in_brief, values))
+    return texts if len(set(texts)) == len(texts) else [f"{number}: {text}" for number, text in enumerate(texts)]
 
 
-def sweep_table(parameter: str, runs: dict[str, Run], causes: dict[str, str], data: str) -> tuple[Table, list[float]]:
-    """A row for each value in order, and those values. `causes` says why a job has no run."""
-    sweep = SWEEPS[parameter]
-    rows: dict[float, Row] = {}
-    for job in sweep_jobs(parameter):
-        run = runs.get(job.name)
-        value = value_in(parameter, job, run)
-        if run:
-            note = changes_note(run, besides=parameter)
-        else:
-            note = f"{causes.get(job.name, '')} Run: {command_for(parameter, data)}".strip()
-        rows.setdefault(value, Row(f"{sweep.symbol} = {value:g}", "" if job.change else job.preset, run=run, note=note))
-    values = sorted(rows)
-    caption = f"{parameter}, varied in the preset {sweep.preset}."
-    return Table(caption, [rows[value] for value in values], sweep.preset, parts=True), values
+@dataclass(frozen=True)
+class SweepResult:
+    sweep: Sweep
+    default: Any
+    runs: Mapping[str, Run]  # by job
+    hints: Mapping[str, str]  # by job: why it has no run
+
+    def write(self, folder: FigureFolder, labels: str, metric: str, printed: bool = True) -> pd.DataFrame:
+        """Write the table and, if there are scores, the curve. Return the table."""
+        jobs = self.sweep.jobs(self.default)
+        is_numeric = all(is_number(value) for value, _ in jobs)
+        jobs = sorted(jobs, key=lambda pair: pair[0]) if is_numeric else jobs
+        texts = labels_for([value for value, _ in jobs])
+        rows = [self._row(text, job) for text, (_, job) in zip(texts, jobs)]
+        caption = f"{self.sweep.parameter}, varied in the preset {self.sweep.preset}."
+        table = Table(caption, rows, reference="default", parts=True)
+        cells, caption = filled_in(table, labels, metric)
+        cells = cells.rename(columns={"System": self.sweep.parameter})
+        name = f"sweep_{self.sweep.parameter}"
+        write_table(folder, name, cells, caption, printed)
+
+        scored = [row for row, cell in enumerate(cells["Measured"]) if isinstance(cell, Estimate)]
+        if table.change_column in cells:
+            places = [jobs[row][0] if is_numeric else texts[row] for row in scored]
+            changes = [each if isinstance(each, Estimate) else None for each in cells[table.change_column][scored]]
+            draw = partial(show_sweep, self.sweep.parameter, places, list(cells["Measured"][scored]), changes)
+            folder.figure(name, draw, caption)
+        return cells
+
+    def _row(self, text: str, job: Job) -> Row:
+        row = partial(Row, text if job.change else f"{text} (default)", "" if job.change else "default")
+        run = self.runs.get(job.name)
+        if run is None or run.smoke_test:
+            return row(hint=ONLY_SMOKE_TEST if run else self.hints.get(job.name, ""))
+        return row(run=run, note=changes_note(run, besides=self.sweep.parameter.split(".")))

@@ -5,26 +5,56 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from accident_lib.analysis.export import FigureFolder, print_figures
-from accident_lib.analysis.paper_tables import ONLY_SMOKE_TEST, Row, filled_in, matched, published_tables
-from accident_lib.analysis.plots import show_sweeps
-from accident_lib.analysis.runs import Run, find_labels, load_runs
-from accident_lib.analysis.sweeps import SWEEPS, Job, jobs_named, sweep_jobs, sweep_table
+from accident_lib.analysis.paper_tables import (
+    Row,
+    command_for,
+    filled_in,
+    matched,
+    published_tables,
+    row_name,
+    write_table,
+)
+from accident_lib.analysis.runs import Run, load_runs
+from accident_lib.analysis.sweeps import Sweep, SweepResult
 from accident_lib.cli.invocation import Invocation
 from accident_lib.dataset import dataset_of
 from accident_lib.errors import RunError, unknown
 from accident_lib.files import SUBMISSION
-from accident_lib.pipeline.chain import accounted, run_chain
-from accident_lib.pipeline.executor import Executor
+from accident_lib.pipeline.jobs import Job, run_jobs
 from accident_lib.pipeline.notebooks import notebooks
 from accident_lib.pipeline.overrides import Overrides
 from accident_lib.pipeline.presets import STRUCTURE, parameters_of, plan, preset_files
 from accident_lib.pipeline.summary import bill_lines
-from accident_lib.pipeline.vllm_server import Servers
+from accident_lib.pipeline.sweeping import default_of
 
 USUAL = "methods table1 table2 table3 sweeps"  # the negative results need five more models
+WINNERS_SWEEPS = [
+    Sweep("vlm", "alpha", [0.0, 0.35, 0.7, 1.0]),
+    Sweep("vlm", "delta_max", [0.5, 1.5, 3.0, 8.0]),
+    Sweep("ablation/ensemble", "first_weight", [0.5, 0.7, 0.9, 1.0]),
+    Sweep("ablation/snap", "delta_snap", [0.0, 0.1, 0.2, 0.4]),
+]
+
+
+def jobs_named(names: Sequence[str], layers: list[Overrides]) -> list[Job]:
+    """A name is a preset, a table, a swept parameter or "sweeps"."""
+    known = {name: [Job.of(preset)] for preset in preset_files() for name in (preset, row_name(preset))}
+    for name, table in published_tables().items():
+        known[name] = [Job.of(row.preset) for row in table.rows if row.preset]
+    for sweep in WINNERS_SWEEPS:
+        known[sweep.parameter] = [job for _, job in sweep.jobs(swept_default(sweep, layers))]
+    known["sweeps"] = [job for sweep in WINNERS_SWEEPS for job in known[sweep.parameter]]
+    for name in names:
+        if name not in known:
+            raise unknown("ablation row", name, known)
+    return list({job.name: job for name in names for job in known[name]}.values())
+
+
+def swept_default(sweep: Sweep, layers: list[Overrides]) -> float:
+    """Only an override of the parameter itself counts, as the others may be meant for other rows."""
+    names = {sweep.parameter, *(stage for stage in notebooks() if sweep.parameter in parameters_of(stage))}
+    return default_of(sweep, [{name: layer[name] for name in names & layer.keys()} for layer in layers])
 
 
 def settable_in(stages: set[str]) -> set[str]:
@@ -44,35 +74,8 @@ def layers_by_job(jobs: Sequence[Job], layers: list[Overrides]) -> dict[str, lis
     by_job = {}
     for job in jobs:
         own = [{name: layer[name] for name in layer if name in settable[job.preset]} for layer in layers]
-        by_job[job.name] = [*own, dict(job.change)]
+        by_job[job.name] = [*own, job.change]
     return by_job
-
-
-def by_model(jobs: Sequence[Job], layers: dict[str, list[Overrides]]) -> list[list[Job]]:
-    """In groups that share a server. Rows of two models come last, and find their replies in the cache."""
-    groups: dict[frozenset[str], list[Job]] = {}
-    for job in jobs:
-        steps = plan(job.preset, layers[job.name], Path())
-        models = frozenset(step.parameters["model"] for step in steps if step.is_served)
-        groups.setdefault(models, []).append(job)
-    return [groups[models] for models in sorted(groups, key=len)]
-
-
-def run_jobs(jobs: Sequence[Job], layers: dict[str, list[Overrides]], out: Path, executor: Executor) -> dict[str, str]:
-    """Return the cause for each job that did not finish: the first line of its error."""
-    causes: dict[str, str] = {}
-    ordered = [job for group in by_model(jobs, layers) for job in group]
-    with Servers(out) as servers, accounted(out):  # one BUDGET for all rows
-        for number, job in enumerate(ordered, 1):
-            print(f"== {job.name} ({number} of {len(jobs)}) ==", flush=True)
-            try:
-                if unchanged_failed := causes.get(Job(job.preset).name):
-                    raise RunError(unchanged_failed)
-                run_chain(job.preset, layers[job.name], out / job.name, executor, servers)
-            except RunError as error:
-                causes[job.name] = str(error).splitlines()[0].rstrip(".:") + "."
-                print(f"Not run: {causes[job.name]}", flush=True)
-    return causes
 
 
 class Tables:
@@ -89,7 +92,7 @@ class Tables:
         self.metric = metric
 
     def write_published(self, runs: dict[str, Run], causes: dict[str, str]) -> None:
-        presets = {Job(preset).name: preset for preset in preset_files()}
+        presets = {Job.of(preset).name: preset for preset in preset_files()}
         unswept = [run for name, run in runs.items() if name in presets]
         causes = {presets[name]: cause for name, cause in causes.items() if name in presets}
         tables = published_tables()
@@ -98,24 +101,18 @@ class Tables:
         tables["methods"] = replace(tables["methods"], rows=tables["methods"].rows + others)
         for name, table in tables.items():
             # `vlm` is in most tables, so asking for it prints only the table of methods.
-            own_rows = {Job(row.preset).name for row in table.rows if name == "methods" or row.preset != "vlm"}
+            own_rows = {Job.of(row.preset).name for row in table.rows if name == "methods" or row.preset != "vlm"}
             cells, caption = filled_in(matched(table, unswept, causes, self.options), self.labels, self.metric)
-            self.folder.table(name, cells, caption, printed=bool(own_rows & self.asked))
+            write_table(self.folder, name, cells, caption, printed=bool(own_rows & self.asked))
 
-    def write_sweeps(self, runs: dict[str, Run], causes: dict[str, str]) -> None:
-        real = {name: run for name, run in runs.items() if not run.smoke_test}
-        causes = dict.fromkeys(runs.keys() - real.keys(), ONLY_SMOKE_TEST) | causes
-        curves: dict[str, pd.Series] = {}
-        for parameter, sweep in SWEEPS.items():
-            table, values = sweep_table(parameter, real, causes, self.options)
-            cells, caption = filled_in(table, self.labels, self.metric)
-            self.folder.table(f"sweep_{parameter}", cells, caption, printed=sweep_jobs(parameter)[1].name in self.asked)
-            if table.change_column in cells:
-                was_run = [bool(row.run) for row in table.rows]
-                curves[sweep.symbol] = cells[table.change_column].set_axis(values)[was_run]
-        if curves:
-            caption = "Change of score from each default, with paired 95% intervals."
-            self.folder.figure("sweeps", show_sweeps(curves), caption)
+    def write_sweeps(self, runs: dict[str, Run], causes: dict[str, str], layers: list[Overrides]) -> None:
+        for sweep in WINNERS_SWEEPS:
+            default = swept_default(sweep, layers)
+            names = [job.name for _, job in sweep.jobs(default)]
+            command = command_for(sweep.parameter, self.options)
+            hints = {name: f"{causes.get(name, '')} Run: {command}".strip() for name in names}
+            result = SweepResult(sweep, default, runs, hints)
+            result.write(self.folder, self.labels, self.metric, printed=names[1] in self.asked)
 
 
 def options_of(given: Invocation, data: str) -> str:
@@ -130,20 +127,21 @@ def options_of(given: Invocation, data: str) -> str:
 def ablation(given: Invocation) -> None:
     """Rows that an earlier command ran on the same clips stay in the tables."""
     out = given.out("ablation")
-    jobs = jobs_named(given.text("PRESET", USUAL).split())
-    layers = layers_by_job(jobs, given.overrides_with_data())
+    overrides = given.overrides_with_data()
+    jobs = jobs_named(given.text("PRESET", USUAL).split(), overrides)
+    layers = layers_by_job(jobs, overrides)
     # Faulty settings should show now, not after the runs.
     listing = plan(jobs[0].preset, layers[jobs[0].name], out)[0].parameters
     clips = set(dataset_of(listing).rows.index)
-    find_labels([], given.text("LABELS"))
+    labels = given.text("LABELS")
     metric = given.metric
 
-    causes = run_jobs(jobs, layers, out, given.executor)
+    causes = run_jobs(jobs, layers, out, given.executor, labels, metric)
     folders = [file.parent for file in sorted(out.glob(f"*/{SUBMISSION}")) if file.parent.name not in causes]
     runs = {run.file.parent.name: run for run in load_runs(folders) if run.home and set(run.table.index) == clips}
-    tables = Tables(jobs, out, options_of(given, listing["data"]), given.text("LABELS"), metric)
+    tables = Tables(jobs, out, options_of(given, listing["data"]), labels, metric)
     tables.write_published(runs, causes)
-    tables.write_sweeps(runs, causes)
+    tables.write_sweeps(runs, causes, overrides)
     print()
     print_figures(out)
     for line in bill_lines(out):

@@ -16,7 +16,7 @@ from accident_lib.pipeline.notebooks import notebooks
 from accident_lib.pipeline.presets import resolve
 from accident_lib.pipeline.run_folder import locked
 from accident_lib.predictions import table_in
-from accident_lib.tables import join_key, lone_crashes
+from accident_lib.tables import join_key, scorable
 from accident_lib.workers import for_each
 
 MOST_NEIGHBOURS = 6  # an ablation leaves more runs than a figure has room for
@@ -44,9 +44,11 @@ def given_dataset(given: Invocation) -> Dataset | None:
     return find_dataset(data, given.text("SPLIT")) if data else None
 
 
-def clips_in(dataset: Dataset, keys: set[str]) -> dict[str, Clip]:
+def clips_in(dataset: Dataset, keys: set[str], frame_rate: float) -> dict[str, Clip]:
     entries = [entry for entry in dataset.entries() if join_key(entry[0]) in keys]
-    measured = for_each(lambda entry: load_clip(dataset.file(entry[0]), *entry), entries, "clips")
+    measured = for_each(
+        lambda entry: load_clip(dataset.file(entry[0]), *entry, frame_rate=frame_rate), entries, "clips"
+    )
     return {join_key(clip.path): clip for _, clip in measured}
 
 
@@ -60,12 +62,13 @@ def table_files(given: Invocation, dataset: Dataset | None) -> dict[str, str]:
 
 def report(given: Invocation) -> None:
     """Beside a run of ours; someone else's file gets outputs/report, and its videos from DATA."""
-    runs = load_runs(named_runs(given) or [newest_run()])
+    runs = load_runs(named_runs(given) or [newest_run()], given.words("NAMES"))
     dataset = given_dataset(given)
     files = table_files(given, dataset)
     labels = find_all_labels(runs, files["labels"])
-    metadata = find_metadata(runs, None if labels is None else lone_crashes(labels), files["metadata"])
-    clips = clips_in(dataset, set(runs[0].table.index)) if dataset else runs[0].clips
+    metadata = find_metadata(runs, scorable(labels), files["metadata"])
+    frame_rate = runs[0].listing.get("frame_rate", 0.0)
+    clips = clips_in(dataset, set(runs[0].table.index), frame_rate) if dataset else runs[0].clips
     out = runs[0].file.parent if runs[0].home and not given.text("OUT") else given.out("report")
     notes = [] if dataset else runs[0].moved_notes(has_labels=labels is not None)
     for note in notes:
@@ -75,7 +78,11 @@ def report(given: Invocation) -> None:
 
 def study(given: Invocation, notebook: str, out: Path, parameters: dict[str, Any]) -> None:
     """Run a notebook with Make's variables, and the user's overrides over its own defaults."""
-    variables = {"labels": given.text("LABELS"), "metric": given.text("METRIC")} | parameters
+    variables = {
+        "labels": given.text("LABELS"),
+        "metric": given.text("METRIC"),
+        "names": given.words("NAMES"),
+    } | parameters
     layers = [*given.overrides(), {name: value for name, value in variables.items() if value}]
     own = resolve(notebook, [{notebook: layer} for layer in layers])
     with locked(out):
@@ -90,7 +97,7 @@ def analysis(given: Invocation) -> None:
     if not places:
         newest = newest_run()
         runs = load_runs([newest, *(folder for folder in finished_runs() if folder.parent == newest.parent)])
-        places = sorted(run.file.parent for run in on_same_clips(runs, runs[0])[:MOST_NEIGHBOURS])
+        places = [run.file.parent for run in on_same_clips(runs, runs[0])[:MOST_NEIGHBOURS]]
     parameters = {"runs": [str(run.file) for run in load_runs(places)], **table_files(given, given_dataset(given))}
     study(given, "analysis", given.out("analysis"), parameters)
 

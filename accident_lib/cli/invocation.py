@@ -19,20 +19,21 @@ class Target(NamedTuple):
 
 
 CHAIN = "PRESET MODEL OUT DATA SPLIT LIMIT PARAMS CALIBRATE LABELS METRIC"
-STUDY = "RUNS PRED PRESET OUT DATA LABELS METRIC"
+STUDY = "RUNS NAMES PRED PRESET OUT DATA LABELS METRIC"
 TARGETS = {
     "demo": Target("run", "PRESET MODEL OUT LIMIT PARAMS", True),
     "submission": Target("run", CHAIN, True),
     "estimate": Target("run", CHAIN),
     "decide": Target("run", "PRED SCORES METADATA OUT SPLIT LIMIT PARAMS CALIBRATE LABELS METRIC", True),
     "score": Target("run", "PRED LABELS METRIC OUT PRESET"),
-    "lab": Target("run", ""),
+    "lab": Target("run", "MODEL"),
     "serve": Target("run", "PRESET MODEL OUT PARAMS"),
     "clean": Target("run", "PRESET OUT"),
     "analysis": Target("analyse", f"{STUDY} SPLIT METADATA PARAMS", True),
     "figures": Target("analyse", f"{STUDY} SYNTHETIC PARAMS", True),
     "report": Target("analyse", f"{STUDY} SPLIT METADATA"),
     "ablation": Target("ablation", CHAIN, True),
+    "sweep": Target("sweep", f"{CHAIN} VARY VALUES", True),
     "bench": Target("bench", "PRESET OUT DATA SPLIT LIMIT PARAMS AGAINST"),
     "data": Target("kaggle", "DATASET DATA"),
     "submit": Target("kaggle", "PRED PRESET OUT METADATA DATA MESSAGE"),
@@ -98,10 +99,19 @@ class Invocation:
         text = self.text(name)
         if text and os.path.exists(settings.resolve(text)):
             return [settings.resolve(text)]
+        return list(map(settings.resolve, self.words(name)))
+
+    def words(self, name: str) -> list[str]:
+        """Several values, quoted as in a shell."""
         try:
-            return list(map(settings.resolve, shlex.split(text)))
+            return shlex.split(self.text(name))
         except ValueError as error:
-            raise RunError(f"{name} is neither a file nor a list of files ({error}): {text}") from None
+            raise RunError(f"{name} is not a list of words ({error}): {self.text(name)}") from None
+
+    def preset(self) -> str:
+        if self.text("MODEL") and not self.text("PRESET"):
+            raise RunError("The default preset, motion, asks no model. With MODEL, give PRESET=focus.")
+        return self.text("PRESET", "motion")
 
     def out(self, name: str) -> Path:
         return settings.resolve(self.text("OUT", f"outputs/{name}"))

@@ -1,6 +1,7 @@
 """The Make targets that run a chain, score it or remove it."""
 
 import os
+import shlex
 import sys
 import threading
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from accident_lib import settings
 from accident_lib.cli.invocation import Invocation
 from accident_lib.errors import RunError, unknown
-from accident_lib.files import RUN, SCORE, SERVER_LOG, write_record
+from accident_lib.files import CLIP_SCORES, RUN, SCORE, SERVER_LOG
 from accident_lib.pipeline.chain import run_chain
 from accident_lib.pipeline.notebooks import notebook_folder
 from accident_lib.pipeline.overrides import Overrides, parse_yaml
@@ -29,29 +30,30 @@ def run_preset(given: Invocation, preset: str, layers: list[Overrides], out: Pat
     print(summarise(run_chain(preset, layers, out, given.executor), out, labels, metric))
 
 
-def preset_of(given: Invocation) -> str:
-    if given.text("MODEL") and not given.text("PRESET"):
-        raise RunError("The default preset, motion, asks no model. With MODEL, give PRESET=focus.")
-    return given.text("PRESET", "motion")
-
-
 def submission(given: Invocation) -> None:
-    preset = preset_of(given)
+    preset = given.preset()
     run_preset(given, preset, given.overrides_with_data(), given.out(preset))
 
 
 def estimate(given: Invocation) -> None:
     from accident_lib.pipeline.costs import estimate_text  # only here, as it loads OpenCV
 
-    preset = preset_of(given)
+    preset = given.preset()
     with settings.overridden({"ACCIDENT_PROGRESS": "terminal"}):
         print(estimate_text(plan(preset, given.overrides_with_data(), given.out(preset))))
+
+
+def require_demo_clips(folder: Path) -> None:
+    if not (folder / "metadata-real.csv").exists():
+        from accident_lib.synthetic.scenes import draw_demo
+
+        print(f"Drawing five labelled clips into {folder}", flush=True)
+        draw_demo(folder)
 
 
 def demo(given: Invocation) -> None:
     """A preset that needs a large model runs in its form in presets/demo, as a smoke test."""
     from accident_lib.analysis.report import write_report
-    from accident_lib.synthetic.scenes import draw_demo
 
     presets = {"motion": "motion"} | {name[5:]: name for name in preset_files() if name.startswith("demo/")}
     names = [name.removeprefix("demo/") for name in given.text("PRESET", "motion").split()]
@@ -59,9 +61,7 @@ def demo(given: Invocation) -> None:
         if name not in presets:
             raise unknown("demo", name, presets)
     out = given.out("demo")
-    if not (out / "clips/metadata-real.csv").exists():
-        print(f"Drawing five labelled clips into {out / 'clips'}", flush=True)
-        draw_demo(out / "clips")
+    require_demo_clips(out / "clips")
     for name in names:
         run_preset(given, presets[name], [*given.chain_overrides(), {"data": str(out / "clips")}], out / name)
         print(f"Report: {write_report(out / name)}")
@@ -69,15 +69,15 @@ def demo(given: Invocation) -> None:
 
 def score(given: Invocation) -> None:
     out = given.out(given.text("PRESET", "score"))
-    (out / SCORE).unlink(missing_ok=True)  # an old score must not pass for this one
+    for name in (SCORE, CLIP_SCORES):  # an old score must not pass for this one
+        (out / name).unlink(missing_ok=True)
     file = table_in(settings.resolve(given.required("PRED", "a predictions file or a run's folder")))
     labels = read_all_labels(settings.resolve(given.required("LABELS", "a CSV file of labels")))
-    result = score_file(file, labels, given.metric)
-    write_record(out / SCORE, result)
+    result = score_file(file, labels, given.metric, out)
     print(score_line(result))
     for note in read_summary(file).get("notes", []):
         print(f"Note: {note}")
-    print(f"Saved as {out / SCORE}")
+    print(f"Saved as {out / SCORE}, with each clip's scores and errors in {CLIP_SCORES}")
 
 
 def decide(given: Invocation) -> None:
@@ -92,6 +92,8 @@ def decide(given: Invocation) -> None:
 
 def lab(given: Invocation) -> None:
     extras.require(["jupyterlab", "ipywidgets"], "make lab")
+    require_demo_clips(settings.resolve("outputs/demo/clips"))  # the notebooks' default
+    os.environ["ACCIDENT_MODEL"] = given.text("MODEL")
     sys.stdout.flush()
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", str(notebook_folder())])
 
@@ -103,7 +105,8 @@ def serve(given: Invocation) -> None:
     if not served:
         raise RunError(f"The preset '{preset}' uses no server. Try PRESET=vlm or PRESET=focus.")
     with vllm_server(served[0], out / SERVER_LOG, private=False) as variables:
-        print(f"Serving until Ctrl-C. In another terminal: make lab ENDPOINT={variables['ENDPOINT']}", flush=True)
+        command = f"make lab ENDPOINT={variables['ENDPOINT']} MODEL={shlex.quote(served[0].parameters['model'])}"
+        print(f"Serving until Ctrl-C. In another terminal: {command}", flush=True)
         threading.Event().wait()
 
 

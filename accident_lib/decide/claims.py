@@ -86,7 +86,7 @@ def type_row(stated: Mapping[str, float], named: str, is_answer: bool) -> list[f
 
 
 def claims_of(answers: Sequence[Answer], most_slots: int) -> Run:
-    """A part that is still the constant guess claims nothing."""
+    """A part that is still the fallback answer claims nothing."""
     candidates = [candidates_of(answer)[:most_slots] for answer in answers]
     shape = (len(answers), max(1, *map(len, candidates)))
     values = {part: np.zeros((*shape, size)) for part, size in zip(PARTS, (1, 2, len(TYPES)))}

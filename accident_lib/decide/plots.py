@@ -6,14 +6,16 @@ from matplotlib.figure import Figure
 
 from accident_lib.decide.grid import Grid, shares
 from accident_lib.decide.model import Belief, Decision
-from accident_lib.plots import BLUE, GREY, ORANGE, RED
+from accident_lib.plots import BLUE, GREY, ORANGE, PAGE, RED
 
 
 def show_decision(belief: Belief, claimed: list[float], given: np.ndarray, times: Decision, shown: int) -> Figure:
     """On the left, the belief about clip number `shown` and its `claimed` times. On the right, all `given` times."""
     assert isinstance(belief.grid, Grid)
-    figure, (one, every) = plt.subplots(1, 2, figsize=(9, 3.2), layout="none")  # a layout engine would double the time
-    figure.subplots_adjust(left=0.07, right=0.98, bottom=0.15, top=0.9, wspace=0.25)
+    figure, (one, every) = plt.subplots(
+        1, 2, figsize=(PAGE, 2.5), layout="none"
+    )  # a layout engine would double the time
+    figure.subplots_adjust(left=0.08, right=0.97, bottom=0.17, top=0.9, wspace=0.25)
     prior = shares(np.exp(belief.terms[..., 0]))
     for name, probabilities, colour in [("prior", prior, GREY), ("posterior", belief.posterior, BLUE)]:
         one.plot(belief.grid.centres, belief.grid.expected_scores(probabilities)[0], color=colour, label=name)

@@ -125,7 +125,7 @@ def time_predict(preset: str, clips: Path, overrides: Overrides, endpoint: str) 
 
         return timed_call
 
-    with patch.object(stage.Stage, "_attempt", timing(stage.Stage._attempt)):
+    with patch.object(stage.Stage, "attempt", timing(stage.Stage.attempt)):
         for file in sorted(clips.iterdir())[:MOST_PREDICTIONS]:
             at_work.clear()
             timing(measure_file)(str(file), stamp(file), 0.0)

@@ -7,12 +7,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from accident_lib import plots
+from accident_lib import pictures, plots
 from accident_lib.motion.frames import TICK
 from accident_lib.motion.sites import Sites
 from accident_lib.motion.tracker import as_pairs
 from accident_lib.motion.tracks import Tracks, ticks_in
-from accident_lib.pictures import labelled
 from accident_lib.video import Video, fit
 
 TRAIL = 0.6  # seconds
@@ -29,19 +28,20 @@ def trails(video: Video, tracks: Tracks, ticks: Sequence[int]) -> list[np.ndarra
         ends = np.stack([as_pairs(starts), as_pairs(starts + steps)], 1).round().astype(int)
         for (start, end), colour in zip(ends.tolist(), colours.tolist()):
             cv2.line(image, start, end, colour, 1, cv2.LINE_AA)
-        images.append(labelled(image, f"{frame.time:.1f} s"))
+        images.append(pictures.labelled(image, f"{frame.time:.1f} s"))
     return images
 
 
-def show_evidence(sites: Sites, factors: Mapping[str, np.ndarray]) -> Figure:
-    """At each tick's best site: the evidence, and the factor that each cue puts into it."""
+def show_evidence(sites: Sites, factors: Mapping[str, np.ndarray], offset: float = 0.0) -> Figure:
+    """At each tick's best site: the evidence, and each cue's factor in it. `offset` seconds are added to the times."""
     logs = np.log10(list(factors.values()))
     order = np.argsort(logs.sum(0))
     best = np.full((len(logs), sites.tracks.ticks), np.nan)
     best[:, sites.tick[order]] = logs[:, order]  # the last written is the best
-    start, end = sites.tracks.start * TICK, (sites.tracks.start + sites.tracks.ticks) * TICK
-    figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(7, 3.8), layout="none")
-    figure.subplots_adjust(0.14, 0.13, 0.98, 0.97, hspace=0.08)
+    start = offset + sites.tracks.start * TICK
+    end = start + sites.tracks.ticks * TICK
+    figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(plots.PAGE, 3.2), layout="none")
+    figure.subplots_adjust(0.11, 0.12, 0.98, 0.97, hspace=0.08)
     top.plot(start + (np.arange(best.shape[1]) + 0.5) * TICK, best.sum(0), ".-")
     top.set_ylabel("log10 evidence")
     bottom.imshow(best, cmap="RdBu_r", vmin=-2.5, vmax=2.5, aspect="auto", extent=(start, end, len(best) - 0.5, -0.5))
@@ -56,7 +56,6 @@ def boxed(video: Video, candidates: Sequence[Mapping]) -> list[np.ndarray]:
     images = []
     for picture, each in zip(video.pictures([video.index_at(each["time"]) for each in candidates], size), candidates):
         kind = max(each["types"], key=each["types"].get)
-        image = labelled(picture, f"{each['time']:.1f} s, p = {each['probability']:.2f}, {kind}")
-        corners = (np.reshape(each["box"], (2, 2)) * size).round().astype(int).tolist()
-        images.append(cv2.rectangle(image, *corners, list(bytes.fromhex(plots.YELLOW[1:])), 2))
+        caption = f"{each['time']:.1f} s, p = {each['probability']:.2f}, {kind}"
+        images.append(pictures.labelled(pictures.boxed(picture, each["box"]), caption))
     return images

@@ -2,15 +2,19 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from accident_lib import settings
 from accident_lib.errors import RunError
 from accident_lib.footage.search import search
+from accident_lib.parameters import plain
 from accident_lib.pipeline.chain import accounted, priced_in_time, require_libraries, run_chain
-from accident_lib.pipeline.events import EventRule, events_by_clip
+from accident_lib.pipeline.events import events_of_run
 from accident_lib.pipeline.executor import Executor
 from accident_lib.pipeline.notebooks import run_quietly
 from accident_lib.pipeline.overrides import Overrides
@@ -49,8 +53,7 @@ def predict_all(preset: str, overrides: list[Overrides]) -> list[Prediction]:
         notes = edit_notes(preset, steps) + without_effect(preset, overrides, steps) + read_summary(table)["notes"]
         notes += bill_lines(Path(folder))
         answers = read_predictions(table)
-        rule = EventRule.of(read_summary(table))
-        events = events_by_clip(answers, rule) if rule else {}
+        events = events_of_run(answers, read_summary(table))
         return [Prediction.of(answers[clip.path], events.get(clip.path), clip, notes) for clip in read_clips(table)]
 
 
@@ -89,6 +92,25 @@ def run(preset: str, data: Place, out: Place | None = None, **overrides: Any) ->
     with settings.overridden(machine), Executor() as executor:
         steps = run_chain(preset, [parameters, {"data": str(settings.resolve(data))}], folder, executor)
         return summarise(steps, folder)
+
+
+def sweep(
+    preset: str, data: Place, parameter: str, values: Iterable[Any], out: Place | None = None, **overrides: Any
+) -> pd.DataFrame:
+    """Score a preset at each value of one parameter, as `make sweep` does, and return the table.
+
+    The table and its curve are written to `out` (by default outputs/sweep_<parameter>). `labels=` names a file of
+    labels, and other keywords are as in `predict`.
+    """
+    from accident_lib.analysis.sweeps import Sweep  # only here, as they load matplotlib
+    from accident_lib.pipeline.sweeping import run_sweep
+
+    labels = os.fspath(overrides.pop("labels", ""))
+    parameters, machine = split_keywords(overrides)
+    layers = [parameters, {"data": str(settings.resolve(data))}]
+    folder = settings.resolve(out or f"outputs/sweep_{parameter}")
+    with settings.overridden(machine), Executor() as executor:
+        return run_sweep(Sweep(preset, parameter, plain(list(values))), layers, folder, executor, labels)
 
 
 def score(predictions: Place, labels: Place, metric: str = "benchmark") -> dict[str, Any]:

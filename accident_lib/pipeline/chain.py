@@ -13,6 +13,7 @@ from accident_lib.dataset import Dataset, dataset_of
 from accident_lib.errors import EditedError, RunError
 from accident_lib.files import (
     BILL,
+    CLIPS,
     PARAMETERS,
     PREDICTIONS,
     PREVIOUS_SUBMISSION,
@@ -40,7 +41,7 @@ def refuse_to_replace_inputs(steps: list[Step], out: Path) -> None:
 
 def make_room(out: Path, data: Step, dataset: Dataset) -> None:
     """A finished run is replaced only by one that holds all of its clips."""
-    listing = out / data.name / "clips.jsonl"
+    listing = out / data.name / CLIPS
     if not (out / RUN).exists():
         run_folder.set_users_files_aside(out)
     elif (out / SUBMISSION).exists() and listing.exists() and (out / data.name / PREDICTIONS).exists():

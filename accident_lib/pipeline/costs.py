@@ -11,7 +11,7 @@ import pandas as pd
 from accident_lib import settings
 from accident_lib.errors import NotAskedError
 from accident_lib.pipeline.notebooks import run_quietly
-from accident_lib.pipeline.presets import WIRING, Step
+from accident_lib.pipeline.presets import SET_BY_CHAIN, Step
 from accident_lib.predictions import read_summary
 from accident_lib.vlm.bill import in_dollars
 from accident_lib.vlm.estimate import HOSTED_SECONDS, MOST_WITHOUT_BUDGET, Estimate
@@ -22,7 +22,7 @@ from accident_lib.vlm.prices import budget, may_cost_money, price_of
 def moved(step: Step, steps: list[Step], folder: Path) -> Step:
     """Writing to `folder`, and reading from it the tables of `steps`."""
     names = {each.name for each in steps}
-    places = {name: Path(step.parameters[name]).name for name in WIRING & step.parameters.keys()}
+    places = {name: Path(step.parameters[name]).name for name in SET_BY_CHAIN & step.parameters.keys()}
     changed = {name: str(folder / place) for name, place in places.items() if place in names}
     return replace(step, parameters=step.parameters | changed)
 

@@ -98,3 +98,9 @@ def write_events(file: Path, events: Mapping[str, Sequence[Event]]) -> None:
 def events_by_clip(answers: Mapping[str, Answer], rule: EventRule) -> dict[str, list[Event]]:
     """For the clips that were searched."""
     return {path: rule.events(answer) for path, answer in answers.items() if was_searched(answer)}
+
+
+def events_of_run(answers: Mapping[str, Answer], summary: Mapping[str, Any]) -> dict[str, list[Event]]:
+    """By its own rule. Empty if no stage of the run judges whether there is a crash."""
+    rule = EventRule.of(summary)
+    return events_by_clip(answers, rule) if rule else {}

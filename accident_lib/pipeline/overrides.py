@@ -55,16 +55,20 @@ def merged(base: Any, change: Any) -> Any:
     return {key: value for key, value in result.items() if not (key in base and change.get(key, ...) is None)}
 
 
+def nested(name: str, value: Any) -> Overrides:
+    """A dot in the name reaches into a stage or a mapping."""
+    for key in reversed(name.split(".")):
+        value = {key: value}
+    return value
+
+
 def from_assignments(assignments: Mapping[str, str]) -> Overrides:
-    """From a command line. Values are YAML, and a dot reaches into a stage or a mapping.
+    """From a command line. Values are YAML.
 
     >>> from_assignments({"reach": "30", "motion.powers.spin": "0"})
     {'reach': 30, 'motion': {'powers': {'spin': 0}}}
     """
     overrides: Overrides = {}
     for name, text in assignments.items():
-        value = parse_yaml(text, f"The value of {name}") if text else ""
-        for key in reversed(name.split(".")):
-            value = {key: value}
-        overrides = merged(overrides, value)
+        overrides = merged(overrides, nested(name, parse_yaml(text, f"The value of {name}") if text else ""))
     return overrides

@@ -48,7 +48,7 @@ class Prediction:
     y: float  # 0-1, down the frame
     type: str
     confidence: float | None  # 0-1, that the clip holds a crash at all; None if no stage judges that
-    is_guess: bool  # nothing was found, and the values above are the constant guess
+    is_guess: bool  # nothing was found, and the values above are the fallback answer
     events: list[Event] | None  # each probable crash, in order of time; None if no stage judges that
     answer: Answer  # with its status, candidates and trace
     clip: "Clip"

@@ -16,7 +16,10 @@ from accident_lib.pipeline.notebooks import defaults, notebook_folder, notebooks
 from accident_lib.pipeline.overrides import Overrides, merged, read_overrides
 
 STRUCTURE = {"extends", "chain", "skip", "second", "serve", "provisional"}  # keys that shape the chain
-WIRING = {"source", "out", "second_source", "submission"}  # parameters that the chain sets
+SET_BY_CHAIN = {"source", "out", "second_source", "submission"}  # parameters
+# What a user saves in 00_data for work in Jupyter must not narrow a submission, so a chain starts from these.
+UNNAMED = {"data": "", "split": "", "limit": 0, "model": "", "labels": ""}
+JUPYTER_ONLY = {"model", "labels"}  # of those. A chain gives each stage its model, and is scored once it has ended
 # Options of `vllm serve` that set how much a server can do at once, and not what it answers.
 CAPACITY_OPTIONS = {
     "api_server_count",
@@ -91,9 +94,15 @@ def lineage(name: str) -> dict[str, Overrides]:
     return dict(reversed(layers.items()))
 
 
+def chain_defaults(stage: str) -> dict[str, Any]:
+    values = defaults(notebooks()[stage])
+    return {name: UNNAMED.get(name, value) for name, value in values.items()} if stage == "data" else values
+
+
 def parameters_of(stage: str) -> dict[str, Any]:
     """The defaults that a layer may override."""
-    return {name: value for name, value in defaults(notebooks()[stage]).items() if name not in WIRING | STRUCTURE}
+    fixed = SET_BY_CHAIN | STRUCTURE | (JUPYTER_ONLY if stage == "data" else set())
+    return {name: value for name, value in chain_defaults(stage).items() if name not in fixed}
 
 
 def section(layer: Overrides, stage: str) -> Overrides:
@@ -102,12 +111,12 @@ def section(layer: Overrides, stage: str) -> Overrides:
 
 
 def resolve(stage: str, layers: list[Overrides]) -> dict[str, Any]:
-    """A stage's parameters. Within a layer, `stage: {name: value}` wins over a bare `name: value`."""
+    """A stage's parameters. Within a layer, `stage: {name: value}` wins over a plain `name: value`."""
     known = parameters_of(stage)
-    values = defaults(notebooks()[stage])
+    values = chain_defaults(stage)
     for layer in layers:
-        bare = [(name, value) for name, value in layer.items() if name in known]
-        for name, value in [*bare, *section(layer, stage).items()]:
+        unscoped = [(name, value) for name, value in layer.items() if name in known]
+        for name, value in [*unscoped, *section(layer, stage).items()]:
             if name not in known:
                 raise unknown(f"parameter of {stage}", name, known)
             values[name] = merged(values[name], plain(value))
@@ -172,16 +181,17 @@ def step_for(stage: str, layers: list[Overrides], inputs: dict[str, Step], out: 
     serve = {name.replace("-", "_"): value for name, value in serve.items()}
     after = [step.name for step in inputs.values()]
     step = Step(stage, notebooks()[stage], resolve(stage, layers), after, serve, is_second)
-    wiring: dict[str, Any] = {name: str(out / earlier.name) for name, earlier in inputs.items()}
+    linked: dict[str, Any] = {name: str(out / earlier.name) for name, earlier in inputs.items()}
     if step.asks_a_model:
-        from accident_lib.vlm.backends import backend_for  # only here, as it loads OpenCV
+        from accident_lib.vlm.backends import STAND_INS, backend_for  # only here, as it loads OpenCV
 
-        wiring["backend"] = backend_for(step.parameters["model"], step.parameters["backend"])
-    wiring["out"] = str(out / step.name)
-    wiring["submission"] = str(out / SUBMISSION)
-    if wiring.get("backend") == "server" and serve:
-        wiring["serve"] = {name: value for name, value in serve.items() if name not in CAPACITY_OPTIONS}
-    step.parameters.update({name: value for name, value in wiring.items() if name in step.parameters})
+        linked["model"] = step.parameters["model"] or STAND_INS[0]
+        linked["backend"] = backend_for(linked["model"], step.parameters["backend"])
+    linked["out"] = str(out / step.name)
+    linked["submission"] = str(out / SUBMISSION)
+    if linked.get("backend") == "server" and serve:
+        linked["serve"] = {name: value for name, value in serve.items() if name not in CAPACITY_OPTIONS}
+    step.parameters.update({name: value for name, value in linked.items() if name in step.parameters})
     return step
 
 

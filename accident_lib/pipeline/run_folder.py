@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from accident_lib.errors import RunError
 from accident_lib.files import (
     BILL,
+    CLIP_SCORES,
     EVENTS,
     PREVIOUS_SUBMISSION,
     REPORT,
@@ -66,7 +67,7 @@ def written_by_run(out: Path) -> list[Path]:
     table = Path(SUBMISSION)
     names = [*folders, SUBMISSION, summary_file(table).name, trace_file(table).name, PREVIOUS_SUBMISSION]
     names += [EVENTS] * has_events(out)
-    names += [SCORE, REPORT, REPORT_FILES, BILL, SERVER_LOG, "chain.mk", RUN]  # 0.1.0 wrote a chain.mk
+    names += [SCORE, CLIP_SCORES, REPORT, REPORT_FILES, BILL, SERVER_LOG, "chain.mk", RUN]  # 0.1.0 wrote a chain.mk
     return [out / name for name in names if (out / name).exists()]
 
 
@@ -78,7 +79,7 @@ def set_users_file_aside(file: Path) -> None:
 
 def set_users_files_aside(out: Path) -> None:
     """Files that were in OUT before any run are the user's, even under names that a run writes."""
-    for name in (SUBMISSION, PREVIOUS_SUBMISSION, SCORE, REPORT):
+    for name in (SUBMISSION, PREVIOUS_SUBMISSION, SCORE, CLIP_SCORES, REPORT):
         set_users_file_aside(out / name)
 
 
@@ -116,7 +117,7 @@ def withdraw(stale: list[Step], out: Path) -> None:
         print(f"{out / REPORT} is out of date, and is removed. `make report` writes it again.")
     if not has_events(out):
         set_users_file_aside(out / EVENTS)
-    files = [out / SCORE, out / REPORT, out / EVENTS]
+    files = [out / SCORE, out / CLIP_SCORES, out / REPORT, out / EVENTS]
     for step in stale:
         files += [step.table(out), out / step.name / EXECUTED, out / step.name / FAILED]
     for file in files:

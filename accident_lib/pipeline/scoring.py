@@ -7,9 +7,9 @@ import pandas as pd
 
 from accident_lib import metrics
 from accident_lib.errors import RunError
-from accident_lib.files import EVENTS, SUBMISSION
+from accident_lib.files import CLIP_SCORES, EVENTS, SCORE, SUBMISSION, write_record, write_text
 from accident_lib.pipeline.event_scores import event_score_line, event_scores
-from accident_lib.predictions import held_out, read_summary
+from accident_lib.predictions import as_cell, held_out, read_summary
 from accident_lib.tables import lone_crashes, read_answers, refuse_late_times
 
 SCORES = [*metrics.COMPONENTS, "score"]
@@ -22,8 +22,11 @@ def longest_durations(labels: pd.DataFrame) -> pd.Series:
     return durations.where(durations > 0, bound)
 
 
-def score_file(file: Path, labels: pd.DataFrame, metric: str = "benchmark") -> dict[str, Any]:
-    """Clips that a run was calibrated on are left out. If a clip has no crash or several, events are scored too."""
+def score_file(file: Path, labels: pd.DataFrame, metric: str = "benchmark", out: Path | None = None) -> dict[str, Any]:
+    """Clips that a run was calibrated on are left out. If a clip has no crash or several, events are scored too.
+
+    With `out`, the result and each clip's scores are written to that folder.
+    """
     if file.name == EVENTS and read_summary(file.with_name(SUBMISSION)):
         raise RunError(f"Events are scored with their run, which knows the clips that have none. Give {file.parent}.")
     summary = read_summary(file)
@@ -39,7 +42,12 @@ def score_file(file: Path, labels: pd.DataFrame, metric: str = "benchmark") -> d
         result |= event_scores(file, unseen) | {"other_clips": unseen.index.nunique() - len(lone)}
     if lone.empty and "events" not in result:
         raise RunError(f"No labelled clip has exactly one crash, and {file} has no events: there is nothing to score.")
-    return result | {"metric": metric, "track": track, "left_out": len(labels) - len(unseen)}
+    result |= {"metric": metric, "track": track, "left_out": len(labels) - len(unseen)}
+    if out:
+        clips = metrics.clip_table(predictions, lone, metric)
+        write_text(out / CLIP_SCORES, clips.assign(path=clips["path"].map(as_cell)).to_csv(index=False))
+        write_record(out / SCORE, result)
+    return result
 
 
 def score_line(result: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from accident_lib.dataset import dataset_of
 from accident_lib.files import file_digest, stamp, to_json, write_text
 from accident_lib.pipeline.executor import EXECUTED
 from accident_lib.pipeline.notebooks import as_python, code_cells
-from accident_lib.pipeline.presets import WIRING, Step
+from accident_lib.pipeline.presets import SET_BY_CHAIN, Step
 from accident_lib.predictions import read_summary, summary_file, trace_file
 from accident_lib.runtime import sources
 
@@ -28,7 +28,7 @@ def texts_in(value: Any) -> list[str]:
 
 def named_files(step: Step) -> list[Path]:
     """The files and folders that a step's parameters name: weights, labels, other runs."""
-    values = [value for name, value in step.parameters.items() if name not in WIRING | {"data"}]
+    values = [value for name, value in step.parameters.items() if name not in SET_BY_CHAIN | {"data"}]
     return list(filter(os.path.exists, map(settings.resolve, texts_in(values))))
 
 

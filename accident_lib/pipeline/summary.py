@@ -9,13 +9,13 @@ import pandas as pd
 from accident_lib import metrics
 from accident_lib.dataset import dataset_of
 from accident_lib.errors import RunError, list_some
-from accident_lib.files import BILL, EVENTS, RUN, SCORE, SUBMISSION, read_record, write_record
-from accident_lib.pipeline.events import Event, EventRule, count_in_words, events_by_clip, list_in_words
+from accident_lib.files import BILL, EVENTS, RUN, SUBMISSION, read_record
+from accident_lib.pipeline.events import Event, count_in_words, events_of_run, list_in_words
 from accident_lib.pipeline.prediction import in_words
 from accident_lib.pipeline.presets import Step
 from accident_lib.pipeline.scoring import SCORES, score_file, score_line
-from accident_lib.predictions import Answer, read_predictions, read_summary, to_table
-from accident_lib.tables import lone_crashes, read_answers
+from accident_lib.predictions import Answer, held_out, read_predictions, read_summary, to_table
+from accident_lib.tables import read_answers, scorable
 
 USAGE = ["requests", "cache_hits", "visual_tokens", "refitted"]
 FEW_CLIPS = 10  # up to this many answers are printed
@@ -42,11 +42,14 @@ class FinishedRun:
 
 def stage_table(steps: list[Step], out: Path, labels: pd.DataFrame | None, metric: str) -> pd.DataFrame:
     rows = {}
+    if labels is not None and len(labels) > 1:
+        scores = metrics.score(metrics.best_constant(labels, metric), labels, metric)
+        rows[metrics.CONSTANT_GUESS] = {name: f"{scores[name]:.3f}" for name in SCORES}
     for step in steps[:-1]:
         summary = read_summary(step.table(out))
         scores = {} if labels is None else metrics.score(read_answers(step.table(out)), labels, metric)
         usage = summary.get("usage", {})
-        rows[step.name if step.after else f"{step.name} (constant guess)"] = {
+        rows[step.name if step.after else f"{step.name} (fallback)"] = {
             **{name: f"{scores[name]:.3f}" for name in SCORES if scores},
             "fallbacks": str(len(summary["fallbacks"])),
             **{name.replace("_", " "): f"{usage[name]:,}" for name in USAGE if name in usage},
@@ -92,13 +95,12 @@ def summarise(
         labels = dataset.all_labels() if labels is None else labels[labels.index.isin(dataset.rows.index)]
     except RunError as error:  # faulty labels cost the score, not the predictions
         notes.append(f"Not scored: {error}")
-    unseen = None if labels is None or summary["smoke_test"] else labels.drop(summary["calibrated_on"], errors="ignore")
+    unseen = None if labels is None or summary["smoke_test"] else labels.loc[held_out(labels.index.unique(), [summary])]
     if unseen is not None and unseen.empty:
         notes.append("Not scored: no labelled clip is both in this run and outside its calibration.")
         unseen = None
-    lone = None if unseen is None or lone_crashes(unseen).empty else lone_crashes(unseen)
-    rule = None if summary["smoke_test"] else EventRule.of(summary)
-    events = events_by_clip(answers, rule) if rule else {}
+    lone = scorable(unseen)
+    events = {} if summary["smoke_test"] else events_of_run(answers, summary)
     lines = [stage_table(steps, out, lone, metric).to_string()]
     if len(answers) <= FEW_CLIPS and not summary["smoke_test"]:
         lines += [f"{path}: {in_words(answer, events.get(path))}" for path, answer in answers.items()]
@@ -108,9 +110,8 @@ def summarise(
         lines.append(f"Events: {out / EVENTS}.{others}")
     lines += [f"Note: {note}" for note in notes]
     lines += problem_lines(steps, out, answers) + bill_lines(out)
-    result = None if unseen is None or (lone is None and not events) else score_file(submission, labels, metric)
+    result = None if unseen is None or (lone is None and not events) else score_file(submission, labels, metric, out)
     if result:
-        write_record(out / SCORE, result)
         lines.append(score_line(result))
     listed = f" listed in {dataset.table.name}" if dataset.table else ""
     lines.append(f"Submission for {len(answers):,} clip{'s' * (len(answers) > 1)}{listed}: {submission}")

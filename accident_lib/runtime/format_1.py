@@ -26,7 +26,7 @@ def problems_in(status: str) -> list[tuple[str, str, str]]:
 
 
 def was_guess(status: str, evidence: dict[str, Any], summary: dict[str, Any]) -> bool:
-    """Whether a row still held the constant guess."""
+    """Whether a row still held the fallback answer."""
     if "clips_file" in summary and "usage" not in summary:  # the first table of a chain
         return True
     if any(evidence.get(key) for key in ("candidates", "opinions", "types")):

@@ -5,7 +5,7 @@ docs/library.md maps the modules.
 """
 
 from accident_lib.vlm.model import Model
-from accident_lib.vlm.running import run_stage
+from accident_lib.vlm.running import run_stage, try_on
 from accident_lib.vlm.schemas import TYPE_SCHEMA, YES_OR_NO, Schema, coordinates, fields, fill, number, optional
 from accident_lib.vlm.session import Reply, Session, show_exchanges
 
@@ -23,4 +23,5 @@ __all__ = [
     "optional",
     "run_stage",
     "show_exchanges",
+    "try_on",
 ]

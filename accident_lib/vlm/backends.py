@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NotRequired, Protocol, TypedDict
 
+from accident_lib import settings
 from accident_lib.errors import RunError, unknown
 from accident_lib.vlm.providers import split_name
 from accident_lib.vlm.schemas import Schema
@@ -17,6 +18,8 @@ BACKENDS = {
     "transformers": "accident_lib.vlm.transformers_backend.TransformersBackend",
 }
 PROVIDER_BACKEND = "accident_lib.vlm.provider_backend.ProviderBackend"  # "server", for a provider's model
+# Small models that run on any CPU and know nothing of this task. A run that uses one is a smoke test.
+STAND_INS = ["HuggingFaceTB/SmolVLM2-500M-Video-Instruct", "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"]
 SERVER_TOP_LOGPROBS = 5  # DashScope's cap. vLLM masks by the schema first, so five nearly cover the five types
 
 
@@ -51,7 +54,8 @@ def tokens_in(entries: list[dict[str, Any]]) -> list[Token]:
 
 
 def backend_for(model: str, backend: str) -> str:
-    """A provider's model cannot be loaded in this process. `backend` is one of ours, or "module.Class"."""
+    """A provider's model cannot be loaded in this process. `backend` is one of ours, "module.Class" or empty."""
+    backend = backend or ("server" if settings.variable("ENDPOINT") and model not in STAND_INS else "transformers")
     if backend not in BACKENDS and "." not in backend:
         raise unknown("backend", backend, BACKENDS)
     return "server" if backend == "transformers" and split_name(model)[0] else backend

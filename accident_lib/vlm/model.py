@@ -5,14 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from accident_lib.vlm.backends import backend_for
+from accident_lib.vlm.backends import STAND_INS, backend_for
 from accident_lib.vlm.refusals import ROOM_TO_THINK, Dialect
 
 if TYPE_CHECKING:
     from accident_lib.vlm.connection import Connection
-
-# Small models that run on any CPU and know nothing of this task. A run that uses one is a smoke test.
-STAND_INS = {"HuggingFaceTB/SmolVLM2-500M-Video-Instruct", "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}
 
 
 @dataclass(frozen=True)
@@ -30,11 +27,14 @@ class Model:
         object.__setattr__(self, "backend", backend_for(self.name, self.backend))
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any]) -> Self:
-        """From a notebook's `model` and `backend`, and whichever of the other fields it has as parameters."""
+    def of(cls, parameters: Mapping[str, Any], named_model: str = "") -> Self:
+        """From a notebook's `model` and `backend`, and whichever of the other fields it has as parameters.
+
+        An empty `model` is the `named_model`, or else a stand-in.
+        """
         others = ("context_tokens", "reply_tokens", "logprobs", "serve", "request", "trial")
         given = {name: parameters[name] for name in others if name in parameters}
-        return cls(parameters["model"], parameters["backend"], **given)
+        return cls(parameters["model"] or named_model or STAND_INS[0], parameters["backend"], **given)
 
     @property
     def is_stand_in(self) -> bool:

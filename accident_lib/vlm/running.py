@@ -10,6 +10,7 @@ from accident_lib.vlm.bill import current_bill
 from accident_lib.vlm.estimate import Estimate
 from accident_lib.vlm.model import Model
 from accident_lib.vlm.prices import budget, may_cost_money, price_of
+from accident_lib.vlm.session import show_exchanges
 
 if TYPE_CHECKING:  # workers import this package, and start sooner without pandas
     import pandas as pd
@@ -41,7 +42,7 @@ def require_affordable(stage: "Stage", model: Model, recipe: Recipe) -> None:
     """In a notebook that runs on its own. A chain has already priced all of its stages together."""
     from accident_lib.stage import usage_of
 
-    if model.backend != "server" or budget() is not None or settings.variable("ACCIDENT_BILL"):
+    if model.backend != "server" or budget() is not None or settings.in_chain():
         return
     if not may_cost_money(model.name):
         return
@@ -60,6 +61,24 @@ def until(max_hours: float, recipe: Recipe) -> Recipe:
         return recipe(clip, before)
 
     return timely
+
+
+def try_on(clip: Clip, stage: "Stage", model: Model, recipe: Recipe) -> None:
+    """In a notebook: run the recipe on one clip, and show what the model saw and said.
+
+    Nobody watches a chain, so there the clip waits for its turn, and is shown once all are done.
+    """
+
+    def show(answer: "Answer") -> None:
+        show_exchanges(clip, answer)
+        print(f"{clip.path}: {stage.before[clip.path].values} → {answer.values}, {answer.status}")
+
+    if settings.in_chain():
+        stage.when_done.append(lambda: show(stage.after[clip.path]))
+        return
+    current_bill(reopen=True)
+    model.connection.start_afresh()
+    show(stage.attempt(recipe, clip))
 
 
 def run_stage(stage: "Stage", model: Model, recipe: Recipe, max_hours: float = 0, **options: Any) -> "pd.DataFrame":

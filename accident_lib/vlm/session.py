@@ -150,6 +150,7 @@ def show_exchanges(clip: Clip, answer: "Answer", frames: int = 8, requests: int 
     for exchange in answer.trace.get("exchanges", [])[:requests]:
         sent = FrameSpec.from_record(exchange["shots"])
         refitted = ", refitted to the context" if "refitted_from" in exchange else ""
-        print(f"{len(sent.indices)} frames of {sent.size[0]}x{sent.size[1]}, {sent.tokens:,} tokens{refitted}")
+        shown = f", of which {frames} are shown" if len(sent.indices) > frames else ""
+        print(f"{len(sent.indices)} frames of {sent.size[0]}x{sent.size[1]}{shown}: {sent.tokens:,} tokens{refitted}")
         display(sheet(as_sent(clip, exchange, frames)))
         print(f"{exchange['prompt']}\n\nReply: {exchange['reply']}\n")
