@@ -143,13 +143,16 @@ class Video:
         images = {frame.index: frame.rgb(size) for frame in self.frames(indices)}
         return [images[index] for index in indices]
 
-    def frames(self, indices: Iterable[int] | None = None) -> Iterator[Frame]:
-        """One frame for each distinct index, in order. A neighbour, with its own time, replaces a damaged frame."""
+    def frames(self, indices: Iterable[int] | None = None, deblock: bool = True) -> Iterator[Frame]:
+        """One frame for each distinct index, in order. A neighbour, with its own time, replaces a damaged frame.
+
+        Without `deblock`, decoding is a fifth quicker, and leaves faint seams that only shrinking hides.
+        """
         wanted = list(range(len(self.times))) if indices is None else sorted(set(indices))
         converter = VideoReformatter()
         served = 0
         last = None
-        with closing(self._read(wanted)) as numbered:
+        with closing(self._read(wanted, deblock)) as numbered:
             for index, raw in numbered:
                 last = (float(self.times[min(index, len(self.times) - 1)]), raw)
                 while served < len(wanted) and wanted[served] <= index:
@@ -162,13 +165,15 @@ class Video:
                 raise ClipError(f"nothing decodes near {self.times[index]:.2f} s")
             yield Frame(index, *last, self, converter)
 
-    def _read(self, wanted: list[int]) -> Generator[tuple[int, av.VideoFrame], None, None]:
+    def _read(self, wanted: list[int], deblock: bool) -> Generator[tuple[int, av.VideoFrame], None, None]:
         """The wanted frames that decode, and perhaps others, each with its index."""
         if os.path.isdir(self.file):
             files = frame_files(Path(self.file))
             yield from ((index, raw) for index in wanted if index < len(files) and (raw := read_frame(files[index])))
             return
         with open_stream(self.file, decoder_threads) as stream:
+            if not deblock:
+                stream.cctx.options = {"skip_loop_filter": "all"}
             decoded = self._decode(stream, wanted)
             yield from enumerate(decoded) if self.counted else self._numbered(decoded)
 

@@ -13,7 +13,7 @@ from accident_lib.motion.recording import packed, unpacked
 from accident_lib.motion.replays import first_shown, slow_motion, watched
 from accident_lib.motion.sites import Sites
 from accident_lib.motion.tracker import POINT, track_points
-from accident_lib.motion.tracks import BLOCK, MARGIN, Tracks, affinity, chunks, embedding
+from accident_lib.motion.tracks import BLOCK, MARGIN, Tracks, chunks, embedding
 from accident_lib.motion.views import BEFORE, TRACKS, mirrored, network_inputs, stacked, view_of
 from accident_lib.synthetic import augment
 from accident_lib.video import scan
@@ -200,11 +200,18 @@ def test_peaks_come_best_first_and_share_out_the_evidence():
     assert strengths[0] > strengths[1] and sum(strengths) == pytest.approx(evidence.sum())
 
 
-@given(st.lists(st.tuples(st.complex_numbers(max_magnitude=600), velocities), min_size=1, max_size=8))
-def test_affinity_is_one_minus_the_squared_distance(points):
-    embeddings = embedding(*np.array(points).T)
-    plain = np.maximum(1 - ((embeddings[:, None] - embeddings) ** 2).sum(2), 0)
-    assert affinity(embeddings, embeddings) == pytest.approx(plain, abs=1e-3)
+@given(st.integers(0, 400), st.integers(0, 2), st.integers(0, 1000))
+def test_the_sum_over_neighbours_is_that_over_every_pair(count, lag, seed):
+    random = np.random.default_rng(seed)
+    tick = np.sort(random.integers(3, size=count))
+    place, velocity, shift = random.normal(0, 40, (3, count, 2)) @ (1, 1j)
+    here = embedding(place + 200, np.where(random.random(count) < 0.1, np.nan, velocity))
+    sought = embedding(place + 200 + 3 * lag * shift, velocity) if lag else None
+    values = random.random((count, 2))
+    distances = (((here if sought is None else sought)[:, None] - here) ** 2).sum(2)
+    weights = np.nan_to_num(np.maximum(1 - distances, 0)) * (tick[:, None] + lag == tick) * np.isfinite(here[:, -1:])
+    sums = Tracks(None, tick, 3, (640, 360), 0, slice(None)).neighbour_sum(values, here, sought, lag)
+    assert sums == pytest.approx(weights @ values, abs=1e-3)
 
 
 @given(st.integers(0, 2500))

@@ -19,6 +19,7 @@ STANDING = 5.0
 JOLT_RANGE = (0.03, 0.6)  # less is tracking noise; more would let a few wild points outvote a vehicle
 UNLIKE = 0.35  # velocities that differ by this share of their sum are those of two vehicles
 SOON = 0.35  # seconds
+GROUP_REACH = 20.0  # pixels
 HEADINGS = 16
 REGION = 32  # pixels
 SLACK = 10.0  # pixels by which two points may miss each other and still be vehicles that touch
@@ -75,13 +76,27 @@ def closing(place: np.ndarray, velocity: np.ndarray) -> np.ndarray:
 
 
 def approach(tracks: Tracks) -> np.ndarray:
-    """It is on course to hit another vehicle."""
+    """It is on course to hit another vehicle. Points that are close and move alike are taken as one, for speed."""
     rows = np.flatnonzero(tracks.on_vehicle > 0.2)
-    threats = np.zeros(len(tracks.tick), np.float32)
-    for part in tracks.each_tick(rows):
-        now = rows[part]
-        threats[now] = closing(tracks.place[now], tracks.motion[now]) @ tracks.on_vehicle[now]
-    return tracks.on_vehicle * saturating(threats / 2)
+    cells = np.floor(embedding(tracks.place[rows], tracks.motion[rows], GROUP_REACH)).astype(np.int64)
+    keys = np.ravel_multi_index((tracks.tick[rows], *cells.T), (tracks.ticks, 256, 256, 8, 8, 8), "wrap")
+    _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
+    weight = np.bincount(group, tracks.on_vehicle[rows])
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        weighted = values[rows] * tracks.on_vehicle[rows]
+        return ((np.bincount(group, weighted.real) + 1j * np.bincount(group, weighted.imag)) / weight).astype(
+            np.complex64
+        )
+
+    place = mean(tracks.place)
+    velocity = mean(tracks.motion)
+    threats = np.zeros(len(firsts), np.float32)
+    for now in tracks.each_tick(rows[firsts]):
+        threats[now] = closing(place[now], velocity[now]) @ weight[now].astype(np.float32)
+    shares = np.zeros(len(tracks.tick), np.float32)
+    shares[rows] = tracks.on_vehicle[rows] * saturating(threats[group] / 2)
+    return shares
 
 
 def spin(tracks: Tracks) -> np.ndarray:

@@ -39,7 +39,7 @@ def changing_frames(video: Video) -> Iterator[tuple[Frame, float]]:
     kept_time = 0.0
     change = math.inf
     usual_change = 0.0
-    for frame in video.frames():
+    for frame in video.frames(deblock=video.width * video.height < 3 * WORKING_AREA):
         thumbnail = frame.grey(size, antialias=False)
         if kept is not None:
             change = cv2.sumElems(cv2.subtract(cv2.absdiff(kept, thumbnail), CHANGE))[0]

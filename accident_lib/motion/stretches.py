@@ -12,10 +12,8 @@ from accident_lib.video import Frame, Video
 from accident_lib.workers import for_each
 
 SECONDS = 180.0  # about so long, whatever the number of cores, so that every machine gives the same answer
-BEFORE, AFTER = (
-    15.0,
-    6.0,
-)  # seconds of context: for the traffic's lanes and for replays, and for a wreck to come to rest
+BEFORE = 15.0  # seconds of context, for the traffic's lanes and for replays
+AFTER = 6.0  # and for a wreck to come to rest
 SLACK = 1.0  # seconds: two stretches may time one crash a little differently, and one of them must keep it
 
 
@@ -40,9 +38,9 @@ class Stretch(Video):
     def cache_key(self) -> str:
         return f"{self.whole.cache_key()} {self.first_index} {len(self.times)}"
 
-    def frames(self, indices: Iterable[int] | None = None) -> Iterator[Frame]:
+    def frames(self, indices: Iterable[int] | None = None, deblock: bool = True) -> Iterator[Frame]:
         wanted = range(len(self.times)) if indices is None else indices
-        for frame in self.whole.frames(index + self.first_index for index in wanted):
+        for frame in self.whole.frames((index + self.first_index for index in wanted), deblock):
             yield replace(frame, index=frame.index - self.first_index, time=frame.time - self.start)
 
 

@@ -16,6 +16,8 @@ NEIGHBOUR_REACH = 36.0  # pixels
 NEIGHBOUR_TOLERANCE = 0.45  # radians of heading, or about a factor of two in speed
 CRAWL = 20.0  # pixels a second. Far below it a heading means nothing
 BLOCK, MARGIN = 600, 50  # ticks
+BAND = 96  # points that are compared with their surroundings at once
+TICK_SPAN = 1000.0  # more than any picture's width, in units of NEIGHBOUR_REACH
 WHOLE = slice(None)
 
 
@@ -55,19 +57,13 @@ def embedding(
 
 
 def affinity_factors(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two matrices whose product is 1 - |a - b|², for each a in `first` and b in `second`.
+    """Two matrices whose product is 1 - |a - b|²: where positive, how surely two embedded points are on one vehicle.
 
     That is (2a, 1 - |a|², -1) · (b, 1, |b|²), and one matrix product is far quicker than subtracting every pair.
     """
     left = np.column_stack([2 * first, 1 - np.vecdot(first, first), np.full(len(first), -1, np.float32)])
     right = np.column_stack([second, np.ones(len(second), np.float32), np.vecdot(second, second)])
     return left, right
-
-
-def affinity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(first, second): how surely two embedded points are on one vehicle. It is max(0, 1 - distance²)."""
-    left, right = affinity_factors(first, second)
-    return np.maximum(left @ right.T, 0)
 
 
 class TrackOrder(NamedTuple):
@@ -130,9 +126,9 @@ class Tracks:
         """The rows from the tick `first` up to the tick `end`."""
         return slice(*np.searchsorted(self.tick, [first, end]).tolist())
 
-    def each_tick(self, rows: np.ndarray, lag: int = 0) -> list[slice]:
-        """For some row numbers in order: the part of them that is `lag` after each tick."""
-        edges = np.searchsorted(self.tick[rows], np.arange(self.ticks + 1) + lag).tolist()
+    def each_tick(self, rows: np.ndarray) -> list[slice]:
+        """For some row numbers in order: the part of them that is at each tick."""
+        edges = np.searchsorted(self.tick[rows], np.arange(self.ticks + 1)).tolist()
         return list(map(slice, edges, edges[1:]))
 
     def neighbour_sum(
@@ -143,13 +139,24 @@ class Tracks:
         With `sought` and `lag`, over the neighbours that it would have with those embeddings, that many ticks later.
         """
         rows = np.flatnonzero(np.isfinite(embeddings[:, -1]))
-        left, right = affinity_factors((embeddings if sought is None else sought)[rows], embeddings[rows])
-        known = values[rows].astype(np.float32)
+        sought = embeddings if sought is None else sought
+        # On one line by tick and then by x, a point's neighbours are all within 1 of it.
+        line = self.tick[rows] * TICK_SPAN + embeddings[rows, 0]
+        wanted = (self.tick[rows] + lag) * TICK_SPAN + sought[rows, 0].clip(-2, TICK_SPAN - 4)
+        by_line = np.argsort(line)
+        by_wanted = by_line if sought is embeddings else np.argsort(wanted)
+        line, wanted = line[by_line], wanted[by_wanted]
+        left, right = affinity_factors(sought[rows[by_wanted]], embeddings[rows[by_line]])
+        known = values[rows[by_line]].astype(np.float32)
         sums = np.zeros_like(known)
-        for these, those in zip(self.each_tick(rows), self.each_tick(rows, lag)):
-            sums[these] = np.maximum(left[these] @ right[those].T, 0) @ known[those]
+        starts = [start for part in self.each_tick(rows) for start in range(part.start, part.stop, BAND)]
+        ends = [*starts[1:], len(rows)][: len(starts)]
+        lows = np.searchsorted(line, wanted[starts] - 1).tolist()
+        highs = np.searchsorted(line, wanted[np.array(ends, int) - 1] + 1).tolist()
+        for start, end, low, high in zip(starts, ends, lows, highs):
+            sums[start:end] = np.maximum(left[start:end] @ right[low:high].T, 0) @ known[low:high]
         all_rows = np.zeros(values.shape, np.float32)
-        all_rows[rows] = sums
+        all_rows[rows[by_wanted]] = sums
         return all_rows
 
     @cached_property
