@@ -88,9 +88,10 @@ def clip_table(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "b
 
 
 def combine(per_clip: np.ndarray, metric: str = "benchmark") -> np.ndarray:
-    """(clips, 3) to T, S, C and score."""
-    means = per_clip.mean(0)
-    return np.append(means, harmonic(per_clip).mean() if METRICS[metric].harmonic_per_clip else harmonic(means))
+    """(..., clips, 3) to (..., 4): T, S, C and score."""
+    means = per_clip.mean(-2)
+    total = harmonic(per_clip).mean(-1) if METRICS[metric].harmonic_per_clip else harmonic(means)
+    return np.concatenate([means, total[..., None]], -1)
 
 
 def score(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "benchmark") -> dict[str, float]:
@@ -116,5 +117,9 @@ def best_constant(labels: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 def bootstrap(per_clip: pd.DataFrame, metric: str = "benchmark", draws: int = 1000, seed: int = 0) -> np.ndarray:
     """(draws, 4): T, S, C and score of resampled clips. A seed draws the same clips for any run: they pair."""
-    values, random = per_clip[COMPONENTS].to_numpy(), np.random.default_rng(seed)
-    return np.array([combine(values[random.integers(len(values), size=len(values))], metric) for _ in range(draws)])
+    values = per_clip[COMPONENTS].to_numpy().T.copy()  # each part in a row, so that its mean is quick
+    random = np.random.default_rng(seed)
+    at_once = max(1, 100_000 // len(per_clip))
+    sizes = [(min(at_once, draws - done), len(per_clip)) for done in range(0, draws, at_once)]
+    samples = (values.take(random.integers(len(per_clip), size=size), axis=1).transpose(1, 2, 0) for size in sizes)
+    return np.concatenate([combine(sample, metric) for sample in samples])

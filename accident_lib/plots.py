@@ -63,8 +63,8 @@ def draw_point(ax: Axes, x: float, y: float, label: str = "", number: int = 0) -
 
 def draw_box(ax: Axes, box: Box, colour: str = YELLOW, label: str = "") -> None:
     width, height = box[2] - box[0], box[3] - box[1]
-    outline = [withStroke(linewidth=2, foreground=BLACK)]
-    ax.add_patch(Rectangle(box[:2], width, height, fill=False, edgecolor=colour, label=label, path_effects=outline))
+    outline = [withStroke(linewidth=2.2, foreground=BLACK)]
+    ax.add_patch(Rectangle(box[:2], width, height, fill=False, lw=1.4, ec=colour, label=label, path_effects=outline))
 
 
 def draw_true_place(ax: Axes, label: Label) -> None:

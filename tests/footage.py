@@ -66,6 +66,13 @@ def run_stages(data, out, stages, skipped=("show",), **parameters):
     return read_predictions(folder / "predictions.csv")
 
 
+def save(notebook, old, new):
+    """Edit a notebook's file, as saving it in Jupyter would."""
+    text = notebook.read_text()
+    assert json.dumps(old)[1:-1] in text
+    notebook.write_text(text.replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1], 1))
+
+
 def parts_of(body):
     return body["messages"][0]["content"]
 

@@ -1,9 +1,12 @@
+import json
 import re
 import subprocess
 import sys
 
 from conftest import make
+from footage import save
 
+from accident_lib.devtools.fake_server import scripted_server
 from accident_lib.predictions import read_predictions, read_summary
 
 
@@ -14,22 +17,24 @@ def test_the_demo_ends_at_its_report_and_then_every_notebook_runs_in_order(works
     assert output.strip().endswith("outputs/demo/motion/report.html")
 
     # RetinaNet's weights come from a site that a test cannot count on.
-    snap = workspace / "notebooks/31_bbox_snap.ipynb"
-    snap.write_text(
-        snap.read_text()
-        .replace(r"= \"retinanet", r"= \"detr")
-        .replace("= 1333", "= 200")
-        .replace("frames = 10", "frames = 0")
-    )
+    notebooks = workspace / "notebooks"
+    for old, new in [('= "retinanet', '= "detr'), ("= 1333", "= 200"), ("frames = 10", "frames = 0")]:
+        save(notebooks / "31_bbox_snap.ipynb", old, new)
+    save(notebooks / "00_data.ipynb", 'model = ""', 'model = "scripted"')
+    save(notebooks / "00_data.ipynb", "limit = 0", "limit = 2")
     monkeypatch.setenv("PYTHONPATH", str(workspace))
-    notebooks = sorted(file.name for file in workspace.glob("notebooks/*.ipynb"))
-    subprocess.run([sys.executable, "-m", "jupyter", "execute", *notebooks], cwd=workspace / "notebooks", check=True)
-    summaries = {
-        file.stem: read_summary(workspace / f"outputs/scratch/{file.stem}/predictions.csv")
-        for file in workspace.glob("notebooks/[123]*.ipynb")
-    }
-    marked = sorted(name[:2] for name, summary in summaries.items() if summary["smoke_test"])
-    assert marked == ["20", "21", "22", "24"]
+    with scripted_server() as endpoint:
+        monkeypatch.setenv("ENDPOINT", endpoint)
+        names = sorted(file.name for file in notebooks.glob("*.ipynb"))
+        subprocess.run([sys.executable, "-m", "jupyter", "execute", "--inplace", *names], cwd=notebooks, check=True)
+    chain = read_summary(workspace / "outputs/scratch/submission.csv")["parameters"]
+    assert [name[:2] for name in chain] == ["00", "11", "24", "30", "31", "32", "40"]
+    for file in notebooks.glob("[123]*.ipynb"):
+        cells = json.loads(file.read_text())["cells"]
+        assert "on 2 labelled clips" in json.dumps(cells[-1]["outputs"]), file.name
+        replies = [number for number, cell in enumerate(cells) if "Reply: " in json.dumps(cell.get("outputs"))]
+        runs = [number for number, cell in enumerate(cells) if "vlm.run_stage" in "".join(cell["source"])]
+        assert len(replies) == len(runs) and replies <= runs, "one clip comes before all"
 
 
 def test_a_smoke_test_runs_every_stage_and_prints_no_score(tmp_path):

@@ -3,19 +3,26 @@ import io
 import re
 import shutil
 import subprocess
+from functools import partial
+from itertools import combinations
+from unittest.mock import patch
 
+import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from conftest import make
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.text import Text
 from test_analysis import finished, labelled
 
 from accident_lib import metrics
-from accident_lib.analysis.compare import Estimate
+from accident_lib.analysis import plots as charts
+from accident_lib.analysis.compare import Comparison, Estimate
 from accident_lib.analysis.paper_tables import filled_in, matched, published_tables, with_others
 from accident_lib.analysis.runs import load_runs
 from accident_lib.analysis.table_formats import HINT, in_latex, to_csv, to_latex, to_markdown
+from accident_lib.plots import COLUMN, PAGE
 from accident_lib.tables import read_answers
 from accident_lib.vlm.frames import FrameSpec
 
@@ -143,7 +150,40 @@ def test_the_constant_guess_of_the_methods_is_the_best_constant(tmp_path):
 
 def test_a_run_without_labels_shows_its_cost_and_no_score(tmp_path):
     data = labelled(tmp_path)
-    run = finished(tmp_path / "run", "vlm", data)
+    asked = {"trace": {"exchanges": [{"usage": {"visual_tokens": 70}}]}}
+    run = finished(tmp_path / "run", "vlm", data, answer=asked)
     pd.read_csv(data).drop(columns="type").to_csv(data, index=False)
     row = table_of("methods", run).loc["vlm"]
-    assert (row["Measured"], row["Visual tokens a clip"]) == ("no labels", 0) and "LABELS" in row[HINT]
+    assert (row["Measured"], row["Visual tokens a clip"]) == ("no labels", 4 * 70) and "LABELS" in row[HINT]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("width", [COLUMN, PAGE])
+def test_no_text_is_cut_off_or_touches_other_text_at_either_width(width, tmp_path):
+    truth = read_answers(labelled(tmp_path, 60))
+    names = ["ours", "the winner with both models (calibrated)", "qwen_9b_hybrid", "baseline", "focus"]
+    tables = {name: truth.assign(accident_time=truth["accident_time"] + late) for late, name in enumerate(names)}
+    scored = Comparison.of(tables, truth, "benchmark", draws=20)
+    estimates = {name: scored.estimates(name) for name in names}
+    scores = {name: each["Score"] for name, each in estimates.items()}
+    groups = [("Layout", "grade separated intersection", 25), ("Layout", "tunnel", 2), ("Light", "day", 1342)]
+    rows = [[*group, name, scores[name]] for group in groups for name in names]
+    for draw in [
+        partial(charts.show_scores, estimates, {}),
+        partial(charts.show_breakdowns, pd.DataFrame(rows, columns=["Factor", "Group", "Clips", "Run", "Score"])),
+        partial(charts.show_confusions, {name: pd.crosstab(truth["type"], truth["type"]) for name in names}),
+        partial(charts.show_errors, scored.per_clip),
+        partial(charts.show_costs, pd.DataFrame({"Visual tokens a clip": 56000, "Seconds a clip": 2}, names), scores),
+        partial(charts.show_distributions, tables, pd.Series()),
+        partial(charts.show_sweep, "prompt", ["Point to the impact, and …"] * 3, *[list(scores.values())[:3]] * 2),
+    ]:
+        figure = draw(width=width)
+        drawn = []
+        with patch.object(Text, "draw", lambda text, _: drawn.append(text)):  # noqa: B023
+            figure.draw_without_rendering()
+        boxes = [(text, text.get_window_extent()) for text in set(drawn) if text.get_visible() and text.get_text()]
+        for text, box in boxes:
+            assert text.get_fontsize() >= 7 and all(figure.bbox.padded(1).contains(*corner) for corner in box.corners())
+        touching = [(a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.padded(-1).overlaps(other)]
+        assert not touching, draw.func
+        plt.close(figure)

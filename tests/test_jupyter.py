@@ -10,7 +10,7 @@ import sys
 import pandas as pd
 import pytest
 from conftest import make_command
-from footage import clock, parts_of, run_cells, stage_of, worked_example
+from footage import clock, parts_of, run_cells, save, stage_of, worked_example
 from test_report import browser  # noqa: F401
 
 from accident_lib.analysis.review import review
@@ -36,12 +36,6 @@ def script(body):
     if stage_of(body) == 1 and "earliest" in parts_of(body)[0]["text"]:
         return worked_example(body).replace("5.0", "2.0")
     return worked_example(body)
-
-
-def save(notebook, old, new):
-    text = notebook.read_text()
-    assert json.dumps(old)[1:-1] in text
-    notebook.write_text(text.replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1], 1))
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from conftest import REPO, make, make_command
-from footage import competition, recording, run_stages, worked_example
+from footage import competition, recording, run_stages, save, worked_example
 
 import accident_lib
 from accident_lib.devtools.fake_server import scripted_server
@@ -191,7 +191,7 @@ def test_make_starts_a_server_for_each_model_and_stops_it_before_the_detector(ma
 
 RAY_RUN = """
 import os, pathlib, sys, threading, psutil, ray
-from footage import run_stages
+from footage import run_stages, save
 
 def kill_a_busy_worker():
     while not killed:
@@ -240,3 +240,22 @@ def test_a_child_that_grows_is_kept():
         assert child.submit(os.getpid).result(60) == first
     finally:
         child.kill()
+
+
+def test_a_killed_run_on_one_long_recording_keeps_its_finished_stretches(workspace, tmp_path):
+    log = tmp_path / "tracked.txt"
+    noted = (
+        f"    replays = []; print(getattr(clip, 'first_index', 'example'), file=open({str(log)!r}, 'a'), flush=True)"
+    )
+    save(workspace / "notebooks/11_motion.ipynb", "    replays = []", noted)
+    variables = {"DATA": clock(tmp_path / "long.mp4", 720, 2, (96, 54)), "WORKERS": 1}
+    run = subprocess.Popen(make_command("submission", **variables), cwd=workspace, start_new_session=True)
+    while run.poll() is None and len(log.read_text().split() if log.exists() else []) < 4:
+        time.sleep(0.01)
+    os.killpg(run.pid, signal.SIGKILL)
+    assert run.wait() == -signal.SIGKILL
+    _, *started = log.read_text().split()
+    log.unlink()
+    make("submission", cwd=workspace, **variables)
+    resumed = log.read_text().split()
+    assert len({*started, *resumed}) == 4 and not set(started[:2]).intersection(resumed)

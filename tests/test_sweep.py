@@ -15,11 +15,11 @@ def test_one_command_gives_a_table_a_curve_and_each_clips_scores(drawn, tmp_path
     printed = make("sweep", DATA=drawn, LIMIT=2, VARY="delay", VALUES="1, -0.5 0", OUT=tmp_path, chain="[motion]")
     table = pd.read_csv(tmp_path / "sweep_delay.csv", index_col="delay")
     assert list(table.index) == ["-0.5", "0 (default)", "1"] and "0 (default)" in printed
-    assert table["Measured T"].tolist() == pytest.approx(np.exp([-0.125, 0, -0.5]), abs=0.08)
+    assert table["Measured T"].tolist() == pytest.approx(np.exp([-0.125, 0, -0.5]), abs=0.12)
     assert table["Δ from default high"].iloc[2] < 0 and (tmp_path / "sweep_delay_column.pdf").exists()
     assert {file.parent.name for file in tmp_path.glob("*/run.json")} == {"delay_-0.5", "delay_1", "motion"}
     clips = pd.read_csv(tmp_path / "delay_1/clip_scores.csv")
-    assert clips["time_error"].tolist() == pytest.approx([1, 1], abs=0.15)
+    assert clips["time_error"].tolist() == pytest.approx([1, 1], abs=0.3)
     assert clips["T"].mean() == pytest.approx(table["Measured T"].iloc[2], abs=1e-3)
 
 

@@ -68,7 +68,7 @@ class FigureFolder:
         return pd.DataFrame(rows, columns=header)
 
     def data(self, name: str, table: pd.DataFrame, caption: str) -> None:
-        """A table that is too long to print, as CSV alone."""
+        """A table that is too long to print, as CSV alone. It replaces the CSV file of a table of that name."""
         write_text(self.file(f"{name}.csv"), to_csv(table))
         self._add(f"## {name}.csv\n\n{in_markdown(text_of(caption))} [{len(table):,} rows]({name}.csv)")
 

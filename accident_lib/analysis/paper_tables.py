@@ -141,11 +141,12 @@ def filled_in(table: Table, labels: str, metric: str) -> tuple[pd.DataFrame, str
         comparison = Comparison.of(answers, truth.loc[keys], metric)
         caption += f" Measured: {clips_of(runs[0], len(keys))}, {metric} metric, with 95% intervals. {' '.join(notes)}"
     reference = next((row.run for row in table.rows if row.preset == table.reference), None)
+    uses_tokens = any(run.cost("visual_tokens") > 0 for run in runs)
     lines = []
     for above, row in zip([None, *(row.run for row in table.rows)], table.rows):
         line: dict[str, Any] = {"System": row.label, **row.published, "Measured": "not run"}
         line |= {NOTE: row.note, HINT: row.hint}
-        if row.run and row.run.summary:
+        if row.run and row.run.summary and uses_tokens:
             line[TOKENS] = round(row.run.cost("visual_tokens"))
         if row.run:
             line |= {"Measured": "no labels", NOTE: " ".join(notes_of(row.run, row.note))}

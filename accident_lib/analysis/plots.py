@@ -1,9 +1,9 @@
 """Figures that compare runs. A run keeps its colour, marker and line style in all of them. Widths are in inches."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import shorten
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -45,7 +45,7 @@ def show_scores(
     runs: Mapping[str, dict[str, Estimate]], floors: Mapping[str, dict[str, Estimate]], width: float = PAGE
 ) -> Figure:
     rows = {**runs, **floors}
-    names = [wrapped(name, 1.1 if is_narrow(width) else 1.7) for name in rows]
+    names = [wrapped(name, 1.2 if is_narrow(width) else 1.7) for name in rows]
     row_height = 0.07 + 0.12 * max(name.count("\n") + 1 for name in names)
     figure, axes = panels(
         4, 2 if is_narrow(width) else 4, width, 0.5 + row_height * len(rows), sharex=True, sharey=True
@@ -61,46 +61,48 @@ def show_scores(
     return figure
 
 
-def draw_groups(ax: Axes, rows: pd.DataFrame) -> None:
-    groups = rows.drop_duplicates("Group")
-    is_large = groups["Clips"].to_numpy() >= SMALL_GROUP
-    runs = rows.groupby("Run", sort=False)["Score"]
-    for number, (name, scores) in enumerate(runs):
-        places = np.arange(len(groups)) + 0.7 * offset(number, len(runs))
-        values = np.array([each.value for each in scores])
-        errors = np.hstack([error_bar(each) for each in scores])
-        style: dict[str, Any] = dot(number) | {"markersize": 3.5, "linestyle": "", "clip_on": False}
-        ax.errorbar(values[is_large], places[is_large], xerr=errors[:, is_large], elinewidth=0.8, label=name, **style)
-        ax.plot(values[~is_large], places[~is_large], markeredgewidth=0.7, **style | HOLLOW)
-    labels = [f"{group!s:.30} ({clips})" for group, clips in zip(groups["Group"], groups["Clips"])]
-    ax.set_yticks(range(len(groups)), labels)
-    ax.set(xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))
+def draw_groups(ax: Axes, table: pd.DataFrame, rows: int) -> None:
+    """Each factor has a row for its title, and then one for each group."""
+    labels: list[str] = []
+    places = {}
+    for factor, groups in table.drop_duplicates(["Factor", "Group"]).groupby("Factor", sort=False):
+        ax.text(0.02, len(labels), str(factor), va="center", fontweight="bold", bbox={"fc": "white", "lw": 0, "pad": 0})
+        labels.append("")
+        for group, clips in zip(groups["Group"], groups["Clips"]):
+            places[factor, group] = len(labels)
+            labels.append(f"{shorten(str(group), 24, placeholder='…')} ({clips:,})")
+    runs = table.groupby("Run", sort=False)
+    for number, (name, own) in enumerate(runs):
+        y = np.array([places[key] for key in zip(own["Factor"], own["Group"])]) + 0.75 * offset(number, len(runs))
+        x = np.array([each.value for each in own["Score"]])
+        errors = np.hstack([error_bar(each) for each in own["Score"]])
+        is_large = own["Clips"].to_numpy() >= SMALL_GROUP
+        style: dict[str, Any] = dot(number) | {"markersize": 3, "linestyle": "", "clip_on": False, "in_layout": False}
+        ax.errorbar(x[is_large], y[is_large], xerr=errors[:, is_large], elinewidth=0.7, label=name, **style)
+        ax.plot(x[~is_large], y[~is_large], markeredgewidth=0.6, **style | HOLLOW)
+    ax.set_yticks(list(places.values()), list(filter(None, labels)))
+    ax.set(xlim=(0, 1), ylim=(rows - 0.4, -0.7), xlabel="Score")
     ax.grid(axis="x", color=GRID)
 
 
 def show_breakdowns(table: pd.DataFrame, width: float = PAGE) -> Figure:
     """`table` has a row for each Factor, Group and Run, with its Clips and Score."""
-    groups = table.groupby("Factor", sort=False)["Group"].nunique()
-    row_height = max(0.16, 0.05 * table["Run"].nunique())
-    heights = 0.27 + row_height * groups  # with the title
-    sides: list[list[str]] = [[] for _ in range(1 if is_narrow(width) else min(2, len(groups)))]
-    for factor in groups.index:
-        min(sides, key=lambda side: heights[side].sum()).append(factor)
-    figure = plt.figure(figsize=(width, 0.45 + max(heights[side].sum() for side in sides)))
-    for cell, side in zip(figure.add_gridspec(1, len(sides)), sides):  # type: ignore[call-overload]
-        axes = cell.subgridspec(len(side), 1, height_ratios=list(groups[side])).subplots(sharex=True, squeeze=False)
-        for ax, factor in zip(axes.flat, side):
-            draw_groups(ax, table[table["Factor"] == factor])
-            ax.set_title(factor, loc="left")
-        ax.set_xlabel("Score")
+    rows = table.groupby("Factor", sort=False)["Group"].nunique() + 1
+    sides: list[list[str]] = [[] for _ in range(1 if is_narrow(width) else min(2, len(rows)))]
+    for factor in rows.index:
+        min(sides, key=lambda side: rows[side].sum()).append(factor)
+    most = max(rows[side].sum() for side in sides)
+    figure, axes = panels(len(sides), 2, width, 0.5 + most * max(0.15, 0.045 * table["Run"].nunique()))
+    for ax, side in zip(axes, sides):
+        draw_groups(ax, table[table["Factor"].isin(side)], most)
     small = Line2D([], [], label=f"under {SMALL_GROUP} clips", **GREY_RING)
-    legend(figure, [ax], [small] if (table["Clips"] < SMALL_GROUP).any() else [])
+    legend(figure, axes, [small] if (table["Clips"] < SMALL_GROUP).any() else [])
     return figure
 
 
 def show_confusions(counts: Mapping[str, pd.DataFrame], width: float = PAGE) -> Figure:
     """Rows are the true types. A cell's shade and its number are both its share of the row."""
-    columns = min(len(counts), 2 if is_narrow(width) or len(counts) == 4 else 3)
+    columns = min(len(counts), 2 if is_narrow(width) else 3 if len(counts) in (5, 6, 9) else 4)
     side = min(1.9, (width - 1.1) / columns)
     figure, axes = panels(len(counts), columns, width, side + 0.3, sharex=True, sharey=True)
     figure.set_figheight(figure.get_figheight() + 1.1)
@@ -131,9 +133,9 @@ def show_errors(per_clip: Mapping[str, pd.DataFrame], width: float = PAGE) -> Fi
     time.set_xscale("symlog", linthresh=1, linscale=0.6)
     ticks = [-30, -10, -3, -1, 0, 1, 3, 10, 30]
     time.set_xticks(ticks, [f"{tick}".replace("-", "−") for tick in ticks])
-    time.set(xlim=(-40, 40), xlabel="Answered − true time (s, logarithmic beyond ±1)")
+    time.set(xlim=(-40, 40), xlabel="Answered − true time (s; log beyond ±1)")
     time.yaxis.set_major_formatter(PercentFormatter(1))
-    point.set(xlim=(0, 0.8), xlabel="Distance from the true point (share of the frame)")
+    point.set(xlim=(0, 0.8), xlabel="Distance from the true point (frame = 1)")
     for ax in (time, point):
         ax.set_ylabel("Clips at or below" * (ax is time or is_narrow(width)))
         ax.grid(color=GRID)
@@ -166,7 +168,7 @@ def show_costs(costs: pd.DataFrame, scores: Mapping[str, Estimate], width: float
                 score = scores[name]
                 ax.errorbar(cost, score.value, yerr=error_bar(score), label=name, linestyle="", **dot(number))
         ax.set(xlabel=unit, xlim=(-0.04 * column.max(), 1.08 * column.max()))
-        ax.xaxis.set_major_locator(MaxNLocator(3 if is_narrow(width) else 6, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(MaxNLocator(round(1.3 * width / len(axes)), steps=[1, 2, 5, 10]))
         ax.grid(color=GRID)
     axes[0].set_ylabel("Score")
     legend(figure, axes)
@@ -187,6 +189,8 @@ def show_distributions(tables: Mapping[str, pd.DataFrame], durations: pd.Series,
         places = np.arange(len(TYPES)) + 0.8 * offset(number, len(tables))
         kind.barh(places, shares, 0.8 / len(tables), color=dot(number)["color"])
     time.set(xlabel="Time (share of the clip)" if relative else "Time (s)", ylabel="Clips at or below")
+    if not relative:  # a few long clips would squeeze the rest
+        time.set_xlim(0, max(1, *(1.1 * table["accident_time"].quantile(0.99) for table in tables.values())))
     point.set(xlim=(0, 1), ylim=(1, 0), xlabel="Across the frame", ylabel="Down the frame")
     kind.set_yticks(range(len(TYPES)), TYPES)
     kind.set(xlabel="Clips", ylim=(len(TYPES) - 0.5, -0.5))

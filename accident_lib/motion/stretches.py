@@ -9,7 +9,7 @@ import numpy as np
 
 from accident_lib.clips import Clip
 from accident_lib.video import Frame, Video
-from accident_lib.workers import for_each
+from accident_lib.workers import for_each, workers
 
 SECONDS = 180.0  # about so long, whatever the number of cores, so that every machine gives the same answer
 BEFORE = 15.0  # seconds of context, for the traffic's lanes and for replays
@@ -60,7 +60,9 @@ def over_stretches(search: Callable[[Video], list[dict]], clip: Clip) -> list[di
     if not parts:
         return search(clip)
     found = []
-    for part, candidates in for_each(search, parts, clip.path, seconds=lambda part: part.own[1] - part.own[0]):
+    # One stretch for each worker, or finished tracks would wait behind other stretches, and the progress bar with them.
+    searched = for_each(search, parts, clip.path, workers().count, seconds=lambda part: part.own[1] - part.own[0])
+    for part, candidates in searched:
         shifted = (each | {"time": each["time"] + part.start} for each in candidates)
         found += [each for each in shifted if part.own[0] - SLACK <= each["time"] <= part.own[1] + SLACK]
     return sorted(found, key=lambda each: each["time"])
