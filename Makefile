@@ -21,7 +21,7 @@ else
 endif
 
 COMMANDS := demo submission estimate score decide analysis figures report ablation sweep bench data submit lab serve clean
-.PHONY: help test test-vllm $(COMMANDS)
+.PHONY: help test test-soak test-vllm $(COMMANDS)
 
 help: ## list the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -52,6 +52,9 @@ test: $(READY_TO_TEST) ## lint, type-check and test
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy accident_lib
 	OMP_NUM_THREADS=1 $(PY) -m pytest --numprocesses=2 --dist=worksteal
+
+test-soak: $(READY_TO_TEST) ## run 2,027 drawn clips, with and without five kills
+	$(PY) -m pytest -m soak --capture=no
 
 test-vllm: $(READY_TO_TEST) ## check our requests and arguments against vLLM itself (installs 9 GB)
 	$(PY) -m pytest -m vllm

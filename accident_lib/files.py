@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +24,7 @@ PREDICTIONS, PARAMETERS = "predictions.csv", "parameters.yaml"
 def replacing(file: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `file` if the block succeeds."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
+    partial = file.with_name(f".{file.name}.{os.getpid()}-{threading.get_native_id()}.partial")
     try:
         yield partial
         partial.replace(file)
@@ -34,6 +35,11 @@ def replacing(file: Path) -> Iterator[Path]:
 def write_text(file: Path, text: str) -> None:
     with replacing(file) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def write_bytes(file: Path, content: bytes) -> None:
+    with replacing(file) as partial:
+        partial.write_bytes(content)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

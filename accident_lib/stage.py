@@ -195,9 +195,12 @@ class Stage:
         self.inherit(read_summary(file))
         answers = {join_key(path): answer for path, answer in read_predictions(file).items()}
         require_rows(answers, list(map(join_key, self.before)), file)
-        if extra := len(answers) - len(self.before):
-            self.notes.append(f"{file.name} has {extra:,} rows for clips that are not in this run: left out.")
+        self.note_extra_rows(file, len(answers) - len(self.before))
         return {path: answers[join_key(path)] for path in self.before}
+
+    def note_extra_rows(self, file: Path, count: int) -> None:
+        if count:
+            self.notes.append(f"{file.name} has {count:,} rows for clips that are not in this run: left out.")
 
     def run(
         self,

@@ -50,6 +50,12 @@ def fit(size: Size, longest: float) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
+def fit_even(size: Size, longest: float = MAX_PIXELS) -> Size:
+    """`fit`, with the even sides that a video encoder needs."""
+    width, height = (max(2, side // 2 * 2) for side in fit(size, longest))
+    return width, height
+
+
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
     """Halving first avoids aliasing at a tenth of the cost of INTER_AREA."""
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from conftest import REPO, make, make_command
-from footage import competition, recording, run_stages, save, worked_example
+from footage import clock, competition, recording, run_stages, save, worked_example
 
 import accident_lib
 from accident_lib.devtools.fake_server import scripted_server

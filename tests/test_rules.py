@@ -44,10 +44,10 @@ def test_the_dense_window_keeps_its_centre_and_its_frames_near_the_start():
 
 
 def test_the_two_snap_rules_differ_and_a_long_move_is_cancelled():
-    lorry, car = (0.52, 0.1, 1.0, 0.9), (0.36, 0.45, 0.44, 0.55)
-    assert winner.snapped((0.5, 0.5), [lorry, car], "nearest_centre", 0.2) == (0.44, 0.5)
-    assert winner.snapped((0.5, 0.5), [lorry, car], "smallest_move", 0.2) == (0.52, 0.5)
-    assert winner.snapped((0.1, 0.5), [lorry, car], "nearest_centre", 0.2) == (0.1, 0.5)
+    truck, car = (0.52, 0.1, 1.0, 0.9), (0.36, 0.45, 0.44, 0.55)
+    assert winner.snapped((0.5, 0.5), [truck, car], "nearest_centre", 0.2) == (0.44, 0.5)
+    assert winner.snapped((0.5, 0.5), [truck, car], "smallest_move", 0.2) == (0.52, 0.5)
+    assert winner.snapped((0.1, 0.5), [truck, car], "nearest_centre", 0.2) == (0.1, 0.5)
 
 
 @given(shares, shares, st.lists(boxes, max_size=4), st.sampled_from(winner.SNAP_RULES), shares)

@@ -67,15 +67,15 @@ def test_two_vehicles_first_touch_at_time_0_as_their_type_says(kind):
 
 def test_a_collision_keeps_momentum_and_loses_energy_and_the_wrecks_stop():
     car = Build("car", 4.4, 1.8, 1.5, 1.4, 0)
-    lorry = Build("lorry", 10, 2.5, 3.4, 9.0, 0)
-    bodies = [Body(car, -3.45 + 3j, 0, 15), Body(lorry, 0, np.pi / 2, 5j)]
+    truck = Build("truck", 10, 2.5, 3.4, 9.0, 0)
+    bodies = [Body(car, -3.45 + 3j, 0, 15), Body(truck, 0, np.pi / 2, 5j)]
     masses = np.array([1.4, 9.0])
     icy = [replace(body, braking=0, grip=(0, 0)) for body in bodies]
     places, headings = collide(icy, [], 1, 0.2, 0.5)
     after = (places[:, -1] - places[:, -2]) / STEP
     assert masses @ after == pytest.approx(masses @ (15, 5j), abs=0.01)
     assert masses @ abs(after) ** 2 < 0.7 * masses @ (15**2, 5**2)
-    assert headings[1, -1] < np.pi / 2 - 0.05  # hit ahead of its middle, the lorry turns away
+    assert headings[1, -1] < np.pi / 2 - 0.05  # hit ahead of its middle, the truck turns away
     places, _ = collide(bodies, [], 6, 0.2, 0.5)
     assert abs(places[:, -1] - places[:, -20]).max() < 0.01
 

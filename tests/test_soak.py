@@ -1,4 +1,4 @@
-"""As many clips as the benchmark has. `pytest -m soak -s` runs this, and prints the times that docs/speed.md gives."""
+"""As many clips as the benchmark has. `make test-soak` runs this, and prints the times that docs/speed.md gives."""
 
 import os
 import random

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import threading
 from itertools import islice
 from pathlib import Path
 
@@ -10,13 +9,12 @@ import numpy as np
 
 from accident_lib.clips import Clip
 from accident_lib.errors import ClipError
-from accident_lib.files import replacing
+from accident_lib.files import write_bytes
 from accident_lib.runtime.sources import digest
-from accident_lib.video import Video, fit, write_video
+from accident_lib.video import Video, fit_even, write_video
 from accident_lib.workers import in_worker
 
 SECONDS, FPS, LONGEST_SIDE = 3.0, 8, 480
-one_writer = threading.Lock()
 
 
 def span_around(time: float, duration: float) -> tuple[float, float]:
@@ -31,9 +29,9 @@ def span_around(time: float, duration: float) -> tuple[float, float]:
 
 def encode_spans(video: Video, spans: list[tuple[float, float]]) -> list[bytes]:
     """An MP4 file for each span, from one pass over the video."""
-    width, height = (max(2, side // 2 * 2) for side in fit(video.size, LONGEST_SIDE))
+    size = fit_even(video.size, LONGEST_SIDE)
     wanted = [[video.index_at(time) for time in np.arange(start, end, 1 / FPS)] or [0] for start, end in spans]
-    images = iter(video.pictures(sum(wanted, []), (width, height)))
+    images = iter(video.pictures(sum(wanted, []), size))
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{number}.mp4") for number in range(len(spans))]
         for file, indices in zip(files, wanted):
@@ -48,7 +46,5 @@ def cut(clip: Clip, spans: list[tuple[float, float]], folder: Path) -> list[Path
         if not os.path.exists(clip.file):
             raise ClipError("the video has moved")
         for span, content in zip(missing, in_worker(encode_spans, clip, missing)):
-            # Two clips may be copies of one video, and be cut at the same moment.
-            with one_writer, replacing(files[span]) as partial:
-                partial.write_bytes(content)
+            write_bytes(files[span], content)
     return [files[span] for span in spans]

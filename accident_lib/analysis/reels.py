@@ -16,13 +16,12 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from accident_lib.analysis.excerpts import one_writer
 from accident_lib.clips import Clip
 from accident_lib.errors import ClipError
-from accident_lib.files import replacing, write_text
+from accident_lib.files import write_bytes, write_text
 from accident_lib.footage.streams import open_stream, packets
 from accident_lib.runtime.sources import digest
-from accident_lib.video import Video, fit, write_video
+from accident_lib.video import Video, fit_even, write_video
 from accident_lib.workers import in_worker
 
 MARGIN = 2.0  # seconds on either side of a moment
@@ -115,8 +114,8 @@ def copied_reels(video: Video, wanted: np.ndarray) -> list[Reel]:
 
 
 def encoded_reel(video: Video, frames: range) -> Reel:
-    width, height = (max(2, side // 2 * 2) for side in fit(video.size, LONGEST_SIDE))
-    images = (frame.rgb((width, height)) for frame in video.frames(frames))
+    size = fit_even(video.size, LONGEST_SIDE)
+    images = (frame.rgb(size) for frame in video.frames(frames))
     rate = rate_of(video, frames)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "reel.mp4")
@@ -139,13 +138,10 @@ def cut(clip: Clip, moments: Sequence[float], folder: Path) -> Path:
     if not os.path.exists(clip.file):
         raise ClipError("the video has moved")
     listed = []
-    reels = in_worker(make_reels, clip, moments)
-    with one_writer:
-        for number, reel in enumerate(reels):
-            file = folder / f"{name}-{number}.mp4"
-            with replacing(file) as partial:
-                partial.write_bytes(reel.content)
-            times = clip.times[reel.frames].round(4).tolist()
-            listed.append({"file": file.name, "rate": float(reel.rate), "first": reel.frames.start, "times": times})
-        write_text(script, f"document.currentScript.reels = {json.dumps(listed)};\n")  # last, as it marks them done
+    for number, reel in enumerate(in_worker(make_reels, clip, moments)):
+        file = folder / f"{name}-{number}.mp4"
+        write_bytes(file, reel.content)
+        times = clip.times[reel.frames].round(4).tolist()
+        listed.append({"file": file.name, "rate": float(reel.rate), "first": reel.frames.start, "times": times})
+    write_text(script, f"document.currentScript.reels = {json.dumps(listed)};\n")  # last, as it marks them done
     return script

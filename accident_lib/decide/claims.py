@@ -67,7 +67,7 @@ class Claims:
         return Claims(self.values[rows], self.share[rows], self.stated[rows])
 
 
-Run = dict[str, Claims]  # by part
+RunClaims = dict[str, Claims]  # by part
 
 
 def candidates_of(answer: Answer) -> list[dict[str, Any]]:
@@ -85,7 +85,7 @@ def type_row(stated: Mapping[str, float], named: str, is_answer: bool) -> list[f
     return [stated.get(name, 0) / sum(stated.values()) for name in TYPES]
 
 
-def claims_of(answers: Sequence[Answer], most_slots: int) -> Run:
+def claims_of(answers: Sequence[Answer], most_slots: int) -> RunClaims:
     """A part that is still the fallback answer claims nothing."""
     candidates = [candidates_of(answer)[:most_slots] for answer in answers]
     shape = (len(answers), max(1, *map(len, candidates)))
@@ -110,7 +110,7 @@ def as_arrays(rows: Sequence[Sequence[Any]]) -> dict[str, np.ndarray]:
     return {"time": places[:, :1], "point": places[:, 1:], "type": types}
 
 
-def durations_of(clips: Sequence[Clip], runs: Sequence[Run]) -> np.ndarray:
+def durations_of(clips: Sequence[Clip], runs: Sequence[RunClaims]) -> np.ndarray:
     """Seconds. A clip of unknown duration is taken to last as long as the latest time claimed for any such clip."""
     durations = np.array([clip.duration for clip in clips], float)
     unknown = durations <= 0

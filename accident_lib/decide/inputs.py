@@ -43,8 +43,7 @@ def read_run(stage: Stage, file: Path) -> dict[str, Answer]:
         require_rows(answers, list(durations.index), file)
     refuse_late_times(file, pd.Series({key: answer.time for key, answer in covered.items()}), durations)
     stage.inherit(read_summary(file))
-    if extra := len(answers) - len(covered):
-        stage.notes.append(f"{file.name} has {extra:,} rows for clips that are not in this run: left out.")
+    stage.note_extra_rows(file, len(answers) - len(covered))
     if len(covered) < len(durations):
         stage.notes.append(f"{file.name} covers {len(covered):,} of the {len(durations):,} clips, and counts there.")
     return covered

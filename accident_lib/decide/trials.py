@@ -39,9 +39,9 @@ class Trials:
 
     def decide(self, *runs: Table, calibrate: Table = "", show: bool = False, **parameters: Any) -> pd.DataFrame:
         """The submission that `make decide` would write."""
-        wiring = {"source": self.folder / "00_data", "out": self.folder / "out", "use_source": False}
+        places = {"source": self.folder / "00_data", "out": self.folder / "out", "use_source": False}
         given = {"runs": [self.file(run) for run in runs], "calibrate": self.file(calibrate)}
-        self.variables = run_cells(notebooks()["decide"], plain(wiring | given | parameters), [] if show else ["show"])
+        self.variables = run_cells(notebooks()["decide"], plain(places | given | parameters), [] if show else ["show"])
         table = to_table(self.answers)
         check_submission(table, {clip.path: clip.duration for clip in self.variables["clips"]})
         return table[ANSWER_COLUMNS]

@@ -16,7 +16,7 @@ from accident_lib.motion.tracks import (
 BRISK = 35.0  # pixels a second, like the next two
 SLOW = 15.0
 STANDING = 5.0
-JOLT_RANGE = (0.03, 0.6)  # less is tracking noise; more would let a few wild points outvote a vehicle
+JOLT_RANGE = (0.03, 0.6)  # less is tracking noise; more would let a few stray points outvote a vehicle
 UNLIKE = 0.35  # velocities that differ by this share of their sum are those of two vehicles
 SOON = 0.35  # seconds
 GROUP_REACH = 20.0  # pixels

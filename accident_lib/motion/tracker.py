@@ -132,7 +132,7 @@ def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def with_new_points(points: np.ndarray, places: np.ndarray, first_track: int, most: int) -> np.ndarray:
-    """Start tracks where there are none. Crowds are thinned first, so a near lorry leaves room for a distant car."""
+    """Start tracks where there are none. Crowds are thinned first, so a near truck leaves room for a distant car."""
     _, firsts = np.unique(cell_of(np.concatenate([points["place"], places]), SPACING), return_index=True)
     places = places[firsts[firsts >= len(points)] - len(points)]
     new = np.zeros(len(places), POINT)

@@ -44,7 +44,7 @@ def view_of(tracks: Tracks, tick: int, place: complex) -> View:
     nearest[track[latest_last]] = latest_last
     places = tracks.place[rows][nearest] - place
 
-    # A weighted draw. Points in a crowd count for less, so that a lorry leaves room for a motorcycle.
+    # A weighted draw. Points in a crowd count for less, so that a truck leaves room for a motorcycle.
     worth = (tracks.on_vehicle[rows] + 0.15) / np.sqrt(1 + tracks.neighbours[rows] / 4) / (1 + (offset / 8) ** 2)
     weight = np.bincount(track, worth, len(numbers)) ** 1.5 / (1 + abs(places / NEAR) ** 2) ** 1.5
     chosen = np.argsort(-np.log(lots(numbers)) / weight)[: TRACKS + SPARE_TRACKS]

@@ -11,7 +11,7 @@ from accident_lib.errors import RunError
 from accident_lib.files import replacing
 from accident_lib.pictures import boxed, labelled, ringed
 from accident_lib.pipeline.events import Event, clock_time
-from accident_lib.video import fit, write_video
+from accident_lib.video import fit_even, write_video
 
 MARGIN = 3.0  # seconds before and after an event
 MARK_LEAD = 0.5  # seconds: the mark appears this long before contact
@@ -30,9 +30,9 @@ def frame_rate(clip: Clip) -> Fraction:
 
 def drawn(clip: Clip, event: Event, caption: str) -> Iterator[np.ndarray]:
     """An event without a box gets a ring."""
-    width, height = (max(2, side // 2 * 2) for side in fit(clip.size, LONGEST_SIDE))
+    size = fit_even(clip.size, LONGEST_SIDE)
     for frame in clip.frames(frames_around(clip, event.time).tolist()):
-        image = frame.rgb((width, height))
+        image = frame.rgb(size)
         if frame.time >= event.time - MARK_LEAD:
             image = boxed(image, event.box) if event.box else ringed(image, event.x, event.y)
         yield labelled(image, f"{clock_time(frame.time)} | {caption}")

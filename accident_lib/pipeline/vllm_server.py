@@ -26,9 +26,7 @@ Result = TypeVar("Result")
 
 VLLM = "vllm==0.36.0"  # `make test-vllm` checks our arguments against this release
 START_SECONDS = 4 * 3600  # the first start downloads the weights
-REQUEST_SECONDS = (
-    24 * 3600
-)  # a request's time-out counts its wait in the queue, and ending it would waste the GPU's work
+REQUEST_SECONDS = 24 * 3600  # it counts the wait in the queue, and a time-out would waste the GPU's work
 VLLM_SETTINGS = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_ENGINE_READY_TIMEOUT_S": str(START_SECONDS),  # with data parallelism, it would give up after 600

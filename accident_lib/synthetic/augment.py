@@ -9,7 +9,7 @@ import numpy as np
 
 from accident_lib.files import replacing
 from accident_lib.pictures import labelled
-from accident_lib.video import Size, Video, write_video
+from accident_lib.video import Size, Video, fit_even, write_video
 
 Images = Iterable[np.ndarray]
 
@@ -17,7 +17,7 @@ Images = Iterable[np.ndarray]
 def resampled(video: Video, fps: float, start: float = 0.0, size: Size | None = None) -> Iterator[np.ndarray]:
     """The frames on show `fps` times a second. A negative start holds the first frame."""
     shown = np.maximum(np.searchsorted(video.times, np.arange(start, video.duration, 1 / fps) + 1e-4) - 1, 0)
-    size = size or (video.width // 2 * 2, video.height // 2 * 2)
+    size = size or fit_even(video.size)
     for frame in video.frames(shown.tolist()):
         yield from [frame.rgb(size)] * int((shown == frame.index).sum())
 

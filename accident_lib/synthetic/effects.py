@@ -10,7 +10,6 @@ from accident_lib.synthetic.render import Camera, Light, Polygons, fixed_point, 
 from accident_lib.synthetic.vehicles import Vehicle
 
 Random = np.random.Generator
-Blob = tuple[float, float, float, float, float]  # x, y, half width and half height in pixels, and grey levels
 GRAVITY = 9.8
 GLOW_SHRINK = 4  # glows are drawn this much smaller, and enlarged
 
@@ -64,7 +63,10 @@ class Conditions:
 
 
 def blobs(camera: Camera, points: np.ndarray, radius: np.ndarray | float, level: np.ndarray, tall: float) -> np.ndarray:
-    """(..., 5) Blobs at (..., 3) points, `radius` metres wide and `tall` times as high."""
+    """Glows at (..., 3) points, `radius` metres wide and `tall` times as high.
+
+    They are (..., 5): x, y, half width and half height in pixels, and grey levels.
+    """
     width = radius * camera.zoom * camera.size[0] / np.linalg.norm(points - camera.position, axis=-1)
     x, y = np.moveaxis(camera.pixels(points), -1, 0)
     return np.stack(np.broadcast_arrays(x, y, width, tall * width, level), -1)

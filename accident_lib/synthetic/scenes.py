@@ -37,9 +37,7 @@ class Scene:
     duration: float = 7.0
     fps: int = 15
     size: Size = (640, 360)
-    varied: bool = (
-        False  # any vehicles, road, lens, weather and picture quality, and near misses; or cars on a clear day
-    )
+    varied: bool = False  # any vehicles, road, lens, weather and quality, and near misses; else cars on a clear day
     grey: bool = False
 
     def __post_init__(self) -> None:
@@ -190,9 +188,8 @@ def random_scene(seed: int) -> Scene:
     # In the order of TYPES, and then no crash. Vehicles cross at junctions, and seldom meet on open roads.
     shares = [0.08, 0.23, 0.2, 0.29, 0.05, 0.15] if highway else [0.14, 0.11, 0.11, 0.11, 0.38, 0.15]
     size = [(640, 360), (554, 416), (480, 270), (348, 196)][random.choice(4, p=[0.45, 0.1, 0.15, 0.3])]
-    car_share = np.exp(
-        random.triangular(np.log(0.024), np.log(0.07 if highway else 0.15), np.log(0.45))
-    )  # of the width
+    usual_share = 0.07 if highway else 0.15  # a car's length, of the picture's width
+    car_share = np.exp(random.triangular(np.log(0.024), np.log(usual_share), np.log(0.45)))
     impact = random.uniform(0.6, 1.5) if random.random() < 0.12 else random.uniform(1.4, 2.4)
     kind = [*TYPES, None][random.choice(6, p=shares)]
     # Some go on for longer, or whatever is no crash would always lie near an end of the footage.

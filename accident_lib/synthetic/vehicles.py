@@ -6,19 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-Colour = tuple[int, int, int]
 PAINTS = [(214, 52, 46), (52, 110, 214), (240, 240, 236), (236, 186, 52), (170, 178, 188), (60, 150, 130), (44, 46, 54)]
 GLASS, TYRE, HUB = (44, 58, 74), (24, 24, 26), (172, 168, 158)
 HEAD_LAMP, TAIL_LAMP = (255, 250, 215), (200, 30, 30)
-RIGHT, FRONT, LEFT, BACK, TOP = range(5)  # the faces of a block
+RIGHT, FRONT, LEFT, BACK = range(4)  # the upright faces of a block
 KINDS = {  # length, width, height, tonnes
     "car": (4.4, 1.8, 1.45, 1.4),
     "van": (5.0, 1.95, 1.95, 2.2),
-    "lorry": (10.0, 2.5, 3.4, 11.0),
+    "truck": (10.0, 2.5, 3.4, 11.0),
     "motorcycle": (2.0, 0.6, 1.55, 0.25),
     "walker": (0.4, 0.5, 1.7, 0.08),
 }
-MIX = {"car": 0.66, "van": 0.17, "lorry": 0.09, "motorcycle": 0.08}
+MIX = {"car": 0.66, "van": 0.17, "truck": 0.09, "motorcycle": 0.08}
 
 
 def block(low: Sequence[float], high: Sequence[float]) -> np.ndarray:
@@ -40,7 +39,7 @@ SHAPES = {
         block((-0.5, 0.5, 0.5, 0.15), (-0.5, 0.48, 0.49, 0.55)),
         block((-0.5, 0.28, 0.48, 0.55), (-0.46, 0.15, 0.42, 1)),
     ),
-    "lorry": (
+    "truck": (
         block((-0.5, 0.5, 0.5, 0.14), (-0.5, 0.5, 0.5, 0.5)),
         block((-0.5, 0.5, 0.5, 0.5), (-0.5, 0.47, 0.5, 1)),
     ),
@@ -66,7 +65,7 @@ class Build:
         """Of that kind, or of one from the usual mix."""
         kind = kind or list(MIX)[np.searchsorted(np.cumsum(list(MIX.values())), random.random() * 0.999)]
         length, width, height, mass = KINDS[kind]
-        stretch = random.uniform(0.65, 1.5) if kind == "lorry" else random.uniform(0.9, 1.1)
+        stretch = random.uniform(0.65, 1.5) if kind == "truck" else random.uniform(0.9, 1.1)
         return cls(kind, length * stretch, width, height, mass * stretch**2, int(random.integers(2**31)))
 
     @cached_property
@@ -84,7 +83,7 @@ class Build:
         for side in (RIGHT, LEFT):
             parts += [(side, at, at + 0.15, -0.35, 0.55, TYRE) for at in (0.12, 0.73)]
             parts += [(side, at, at + 0.06, -0.08, 0.28, HUB) for at in (0.165, 0.775)]
-            if self.kind != "lorry" or self.seed % 2:  # a bus
+            if self.kind != "truck" or self.seed % 2:  # a bus
                 parts += [(cabin + side, at, at + 0.42, 0.1, 0.88, GLASS) for at in (0.06, 0.52)]
         for end, lamp in ((FRONT, HEAD_LAMP), (BACK, TAIL_LAMP)):
             parts += [(end, at, at + 0.2, 0.55, 0.85, lamp) for at in (0.05, 0.75)]

@@ -131,7 +131,7 @@ def message_parts(video: Video, frames: FrameSpec, jpegs: list[bytes], prompt: s
 
 
 class FrameCache:
-    """One clip's rendered frames. A seek costs nearly a whole decode, so a pass also renders what is expected later."""
+    """One clip's rendered frames. Seeking is slow, so a pass also renders what is expected later."""
 
     def __init__(self, video: Video) -> None:
         self.video = video

@@ -14,19 +14,21 @@ class Provider(NamedTuple):
     key_variables: tuple[str, ...]
     url_variable: str  # moves it, as for another region or a proxy
     local_url: str = ""  # of a server on this machine, which needs no key
-    bare_names: str = "(?!)"  # a pattern for the names that need no prefix
+    plain_names: str = "(?!)"  # a pattern for the names that need no prefix
 
 
 PROVIDERS = [
-    Provider("openai", "openai-chat", "openai", ("OPENAI_API_KEY",), "OPENAI_BASE_URL", bare_names=r"gpt-|o\d"),
-    Provider("anthropic", "anthropic", "anthropic", ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL", bare_names="claude-"),
+    Provider("openai", "openai-chat", "openai", ("OPENAI_API_KEY",), "OPENAI_BASE_URL", plain_names=r"gpt-|o\d"),
+    Provider(
+        "anthropic", "anthropic", "anthropic", ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL", plain_names="claude-"
+    ),
     Provider(
         "gemini",
         "google",
         "google",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "GOOGLE_GEMINI_BASE_URL",
-        bare_names="gemini-",
+        plain_names="gemini-",
     ),
     Provider("openrouter", "openrouter", "openrouter", ("OPENROUTER_API_KEY",), "OPENROUTER_BASE_URL"),
     Provider("dashscope", "alibaba", "", ("DASHSCOPE_API_KEY",), "DASHSCOPE_BASE_URL"),
@@ -47,7 +49,7 @@ def split_name(name: str) -> tuple[Provider | None, str]:
     for provider in PROVIDERS:
         if prefix := re.match(f"{provider.name}[:/]", name):
             return provider, name[prefix.end() :]
-        if "/" not in name and re.match(provider.bare_names, name):
+        if "/" not in name and re.match(provider.plain_names, name):
             return provider, name
     return None, name
 

@@ -41,7 +41,7 @@ def parsed(text: str) -> Any:
         return dict(re.findall(r"(\w+)[\"'*]*\s*[:=][ *]*([\[(].*?[\])]|[^,\n]+)", text)) or {LIST: text}
     if text.count("{") > text.count("}"):  # cut short, so a number at its end may be too
         text = re.sub(r"[\d.]+$", "null", text)
-    # Left bare, a value such as 5.2s or 1:05 would be repaired into two.
+    # Without quotes, a value such as 5.2s or 1:05 would be repaired into two.
     text = re.sub(r"""(?<=["']:)\s*(\d[^,}\]\n"']*)(?=[,}\n])""", r'"\1"', text)
     try:
         return json_repair.loads(text)

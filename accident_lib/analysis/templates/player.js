@@ -68,7 +68,7 @@ function togglePlaying() {
 
 // The marks hide small vehicles.
 function toggleMarks() {
-  byId("hide").setAttribute("aria-pressed", byId("stage").classList.toggle("bare"));
+  byId("hide").setAttribute("aria-pressed", byId("stage").classList.toggle("unmarked"));
 }
 
 // [time, name], in order of time.
