@@ -73,6 +73,10 @@ def save(notebook, old, new):
     notebook.write_text(text.replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1], 1))
 
 
+def holds(box, point):
+    return box[0] <= point[0] <= box[2] and box[1] <= point[1] <= box[3]
+
+
 def parts_of(body):
     return body["messages"][0]["content"]
 

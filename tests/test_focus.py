@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from footage import SERVED, clock, images_of, parts_of, recording, run_cells, run_stages
+from footage import SERVED, clock, holds, images_of, parts_of, recording, run_cells, run_stages
 
 from accident_lib import TYPES
 from accident_lib.clips import Clip
@@ -15,7 +15,6 @@ from accident_lib.predictions import Answer, read_predictions, read_summary, wri
 from accident_lib.stage import read_clips
 from accident_lib.tables import BOX_COLUMNS, read_answers
 from accident_lib.video import fit, write_video
-from accident_lib.vlm.focus import holds
 from accident_lib.vlm.frames import FrameSpec, visual_tokens
 
 

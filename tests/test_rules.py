@@ -2,6 +2,7 @@ import math
 from itertools import pairwise
 
 import pytest
+from footage import holds
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -53,7 +54,7 @@ def test_the_two_snap_rules_differ_and_a_long_move_is_cancelled():
 @given(shares, shares, st.lists(boxes, max_size=4), st.sampled_from(winner.SNAP_RULES), shares)
 def test_a_snap_stays_put_or_lands_in_a_box_nearby(x, y, boxes, rule, delta):
     point = winner.snapped((x, y), boxes, rule, delta)
-    assert point == (x, y) or (math.dist(point, (x, y)) <= delta and any(zoom.holds(box, point) for box in boxes))
+    assert point == (x, y) or (math.dist(point, (x, y)) <= delta and any(holds(box, point) for box in boxes))
 
 
 @given(st.integers(1, 200), sizes, st.integers(200, 100_000))
@@ -68,4 +69,4 @@ def test_a_refit_fits_and_still_starts_at_the_first_frame(frames, size, room):
 def test_a_crop_is_inside_the_frame_and_holds_its_box(box, size):
     crop = zoom.crop_around(box, size, 2.2, 0.3, 1.6)
     assert 0 <= crop[0] < crop[2] <= 1 and 0 <= crop[1] < crop[3] <= 1
-    assert zoom.holds(crop, box[:2]) and zoom.holds(crop, box[2:])
+    assert holds(crop, box[:2]) and holds(crop, box[2:])

@@ -39,13 +39,6 @@ def mirrored(images: Images) -> Iterator[np.ndarray]:
     return (cv2.flip(image, 1) for image in images)
 
 
-def noisy(images: Images, sigma: float = 8.0) -> Iterator[np.ndarray]:
-    random = np.random.default_rng(0)
-    for image in images:
-        noise = sigma * random.standard_normal(image.shape[:2], np.float32)
-        yield cv2.add(image, cv2.merge([noise] * 3), dtype=cv2.CV_8U)
-
-
 def shaken(images: Images, share: float = 0.005) -> Iterator[np.ndarray]:
     """Each frame is shifted by about `share` of the width, and rolled a little."""
     random = np.random.default_rng(1)

@@ -95,10 +95,6 @@ def cut_off(box: Box, crop: Box) -> bool:
     return low or any(box[side] >= 1 - EDGE and crop[side] < 1 for side in (2, 3))
 
 
-def holds(crop: Box, point: tuple[float, float]) -> bool:
-    return crop[0] <= point[0] <= crop[2] and crop[1] <= point[1] <= crop[3]
-
-
 def distance_in(crop: Box, first: tuple[float, float], second: tuple[float, float]) -> float:
     """Between two points of the frame, in widths and heights of a crop."""
     return math.hypot((first[0] - second[0]) / (crop[2] - crop[0]), (first[1] - second[1]) / (crop[3] - crop[1]))
