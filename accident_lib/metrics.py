@@ -79,6 +79,11 @@ def clip_scores(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "
     return pd.DataFrame(scores | {"dt": dt, "dx": dx, "dy": dy}, index=labels.index)
 
 
+def credit(per_clip: pd.DataFrame) -> pd.Series:
+    """One figure to order clips by: the mean of T, S and C. Their harmonic mean would be 0 for any wrong type."""
+    return per_clip[COMPONENTS].mean(axis=1)
+
+
 def clip_table(predictions: pd.DataFrame, labels: pd.DataFrame, metric: str = "benchmark") -> pd.DataFrame:
     """`clip_scores` for people: with each clip's path and both types. An error is the answer minus the truth."""
     table = clip_scores(predictions, labels, metric).round(4)

@@ -180,7 +180,7 @@ def read_summary(file: Path) -> dict[str, Any]:
     return format_1.upgraded_summary(read_record(summary_file(file))) if summary_file(file).exists() else {}
 
 
-def inputs_of(file: Path) -> list[Path]:
+def tables_behind(file: Path) -> list[Path]:
     """The tables that a table of ours was made from, its source first. Empty if it does not say."""
     return [Path(os.path.normpath(file.parent / name)) for name in read_summary(file).get("inputs", [])]
 

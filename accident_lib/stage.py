@@ -16,7 +16,7 @@ import pandas as pd
 from accident_lib import history, settings
 from accident_lib.clips import Clip
 from accident_lib.errors import ClipError, RunError, list_some, unknown
-from accident_lib.files import CLIPS, PREDICTIONS, read_lines, write_lines
+from accident_lib.files import CLIPS, PREDICTIONS, file_digest, read_lines, write_lines
 from accident_lib.parameters import Parameters
 from accident_lib.pipeline import scratch
 from accident_lib.predictions import (
@@ -78,6 +78,7 @@ def start_run(
         "max_fallback_share": max_fallback_share,
         "smoke_test": smoke_test,
         "notes": list(notes),
+        "as_saved": scratch.as_saved(folder),
         "parameters": {folder.name: parameters.now() if parameters else {}},
         "fallbacks": unreadable,
         "to_retry": [clip.path for clip in clips if clip.worth_retrying],
@@ -140,7 +141,8 @@ class Stage:
 
     def __init__(self, source: str, out: str, parameters: Parameters | None = None) -> None:
         edits.require_reloaded()
-        self.out = settings.resolve(out)
+        self.out = scratch.own_folder(settings.resolve(out))
+        self.as_saved = scratch.as_saved(self.out)  # now, so that an edit made during the run still counts
         self.parameters = parameters
         self.inputs: list[Path] = []
         self.source = self._input(settings.resolve(source) if source else scratch.last_stage_before(self.out))
@@ -154,6 +156,7 @@ class Stage:
         self.before = read_predictions(self.source, [clip.path for clip in self.clips])
         self.after: dict[str, Answer] = {}
         self.clips_file = self.source.parent / self.earlier["clips_file"]
+        self.clips_digest = file_digest(self.clips_file)
         self.notes: list[str] = []
         self.note_sources: list[Callable[[], str]] = []  # read once all clips are done
         self.smoke_test = False  # True if a stand-in model had a part in the answers
@@ -169,9 +172,8 @@ class Stage:
 
     @property
     def named_model(self) -> str:
-        """The model that 00_data or `make lab` names for all notebooks; empty if neither does."""
-        listing = own_parameters(read_summary(self.clips_file.with_name(PREDICTIONS)))
-        return listing.get("model") or settings.variable("ACCIDENT_MODEL")
+        """The model that 00_data names for all notebooks; empty if it names none."""
+        return own_parameters(read_summary(self.clips_file.with_name(PREDICTIONS))).get("model", "")
 
     def inherit(self, summary: dict[str, Any]) -> None:
         """Take over the notes, cost and calibration of a table that this stage reads."""
@@ -260,6 +262,7 @@ class Stage:
         summary |= {"fallbacks": fallbacks, "to_retry": sorted(to_retry)}
         write_predictions(self.out / PREDICTIONS, self.after, summary)
         history.remember(self.out, self.after, summary)
+        scratch.mark_run(self.out)
         while self.when_done:
             self.when_done.pop()()
 
@@ -274,6 +277,8 @@ class Stage:
         own = {**usage, "seconds": round(time.monotonic() - self.started, 2)}
         earlier = {name: values for name, values in self.earlier.get("parameters", {}).items() if name != self.out.name}
         return {
+            "as_saved": self.as_saved,
+            "clips_digest": self.clips_digest,
             "inputs": [os.path.relpath(file, folder) for file in self.inputs],
             "parameters": earlier | {self.out.name: self.parameters.now() if self.parameters else {}},
             "clips_file": os.path.relpath(self.clips_file, folder),

@@ -51,7 +51,7 @@ def test_only_what_changed_runs_again(workspace, tmp_path):
     assert ran(run("replacement_type: single")) == ["00_data", "23_type_rule"]
     assert (workspace / "outputs/motion/submission.csv").read_text().endswith(",1.4,0.5,0.5,single\n")
 
-    edit("notebooks/23_type_rule.ipynb", "stage = Stage(source, out)", "stage = 1 / 0")
+    edit("notebooks/23_type_rule.ipynb", "stage = Stage(source, out, parameters)", "stage = 1 / 0")
     failure = make("submission", fails=True, cwd=workspace, DATA=data, PARAMS=params)
     assert "ZeroDivisionError" in failure and "23_type_rule/failed.ipynb" in failure and len(failure.splitlines()) < 8
     assert not (workspace / "outputs/motion/submission.csv").exists()

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from footage import clock, parts_of, run_cells, save, stage_of, worked_example
 from test_report import browser  # noqa: F401
 
 from accident_lib.analysis.review import review
+from accident_lib.analysis.runs import latest_work, load_runs
 from accident_lib.devtools.fake_server import scripted_server
 from accident_lib.errors import RunError
 from accident_lib.pipeline import notebooks
@@ -54,12 +56,12 @@ def test_a_notebook_runs_the_earlier_ones_on_the_named_clips_and_follows_their_c
     stage = run_cells("stage3_point")["stage"]
     assert re.findall(r"Running (\d\d)", capsys.readouterr().out) == ["21", "20", "00"]
     assert [answer.values for answer in stage.after.values()] == [[5.525, 0.25, 0.75, "t-bone"]] * 4
-    assert not stage.smoke_test and "first run" in review(stage).text
+    assert not stage.smoke_test and "first run" in str(review(stage))
 
     run_cells("stage1_scan", prompt="The earliest contact?")  # an edit that is not saved
     stage = run_cells("stage3_point")["stage"]
     assert re.findall(r"Running (\d\d)", capsys.readouterr().out) == ["21"]
-    assert "+ The earliest contact?" in review(stage).text and "3 got better" in review(stage).text
+    assert "+ The earliest contact?" in str(review(stage)) and "3 got better" in str(review(stage))
 
     save(named / "notebooks/00_data.ipynb", "limit = 0", "limit = 2")
     assert len(run_cells("stage3_point")["stage"].after) == 2
@@ -75,18 +77,78 @@ def test_what_is_saved_for_jupyter_does_not_narrow_a_submission(named):
 
 def test_running_all_cells_twice_keeps_the_comparison(named):
     run_cells("stage1_scan")
-    texts = [review(run_cells("stage1_scan", prompt="earliest", fps=2)["stage"]).text for _ in range(2)]
-    assert texts[0] == texts[1] and "20_stage1_scan, fps: 4.0 → 2" in texts[0]
+    texts = [str(review(run_cells("stage1_scan", prompt="earliest", fps=2)["stage"])) for _ in range(2)]
+    assert "same as a moment ago" in texts[1] and texts[0].split("\n\n")[1:] == texts[1].split("\n\n")[1:]
+    assert "20_stage1_scan, fps: 4.0 → 2" in texts[0]
     assert re.search(r"T +\+0\.494 .*3 got better.*1 got worse:\n  T -0.99 .* videos/0.mp4", texts[0], re.DOTALL)
 
 
 def test_without_labels_or_with_faulty_ones_the_changes_are_still_counted(named):
     run_cells("data", data="mine/videos")
     run_cells("stage1_scan", model="scripted")
-    text = review(run_cells("stage1_scan", model="scripted", prompt="earliest")["stage"]).text
+    text = str(review(run_cells("stage1_scan", model="scripted", prompt="earliest")["stage"]))
     assert "4 changed their time, 0 their point" in text and "Not scored: the clips have no labels" in text
     run_cells("data", labels="absent.csv")
-    assert re.search("Not scored: .*absent.csv", review(run_cells("stage1_scan")["stage"]).text)
+    assert re.search("Not scored: .*absent.csv", str(review(run_cells("stage1_scan")["stage"])))
+
+
+def test_adding_labels_or_clips_keeps_the_comparison(named):
+    run_cells("data", data="mine/videos", model="scripted", limit=3)
+    for prompt in ("When?", "earliest"):
+        run_cells("stage1_scan", prompt=prompt)
+    labels = pd.read_csv(named / "mine/labels.csv")
+    labels.assign(path=labels["path"].str[7:]).to_csv(named / "own.csv")
+    run_cells("data", data="mine/videos", model="scripted", labels="own.csv")
+    text = str(review(run_cells("stage1_scan", prompt="earliest")["stage"]))
+    assert "'When?' → 'earliest'" in text and "paired on 3 clips" in text
+
+
+def test_a_stage_that_ran_by_itself_is_not_the_one_that_ran_last(named):
+    run_cells("data", max_fallback_share=1.0)  # motion finds nothing in these clips
+    run_cells("stage1_scan")
+    for _ in range(2):
+        stage = run_cells("ensemble")["stage"]
+        assert [table.parent.name for table in stage.inputs] == ["20_stage1_scan", "11_motion"]
+
+
+def test_a_saved_edit_of_code_a_new_model_and_an_old_releases_folder_are_caught_up_with(named, monkeypatch):
+    assert run_cells("stage2_time")["stage"].before["videos/0.mp4"].time == 5
+    save(named / "notebooks/20_stage1_scan.ipynb", "before.but(time=time,", "before.but(time=time - 1,")
+    assert run_cells("stage2_time")["stage"].before["videos/0.mp4"].time == 4
+
+    save(named / "notebooks/00_data.ipynb", 'model = "scripted"', 'model = ""')
+    monkeypatch.setenv("ACCIDENT_MODEL", "other")
+    with pytest.raises(RunError, match="serves scripted, not other"):
+        run_cells("stage2_time")
+
+    summary = named / "outputs/scratch/00_data/predictions.summary.json"
+    old = {
+        key: value for key, value in json.loads(summary.read_text()).items() if key not in ("as_saved", "parameters")
+    }
+    summary.write_text(json.dumps(old))
+    assert run_cells("motion")["stage"].named_model == "other"
+
+
+def test_a_second_source_that_is_a_file_stays_that_file(named):
+    run_cells("stage1_scan")
+    run_cells("ensemble", second_source="mine/labels.csv", first_weight=0.5)
+    run_cells("data")
+    assert run_cells("submission")["stage"].before["videos/1.mp4"].time == 3.5
+
+
+def test_a_table_is_not_read_with_the_clips_of_a_later_listing(named):
+    stage = run_cells("stage1_scan")["stage"]
+    assert load_runs([latest_work()])[0].file.parent == stage.out
+    run_cells("data", limit=2)
+    with pytest.raises(RunError, match="other clips"):
+        load_runs([stage.out])
+
+
+def test_a_copy_of_a_notebook_does_not_write_to_the_originals_folder(named, monkeypatch):
+    copy = shutil.copy(named / "notebooks/23_type_rule.ipynb", named / "notebooks/25_mine.ipynb")
+    run_cells("stage1_scan")
+    monkeypatch.setenv("JPY_SESSION_NAME", str(copy))
+    assert run_cells("mine")["stage"].out.name == "25_mine"
 
 
 def test_a_last_stage_says_what_to_run_first(named):

@@ -242,7 +242,7 @@ def test_a_child_that_grows_is_kept():
         child.kill()
 
 
-def test_a_killed_run_on_one_long_recording_keeps_its_finished_stretches(workspace, tmp_path):
+def test_a_killed_run_on_one_long_recording_keeps_its_finished_stretches(workspace, tmp_path, monkeypatch):
     log = tmp_path / "tracked.txt"
     noted = (
         f"    replays = []; print(getattr(clip, 'first_index', 'example'), file=open({str(log)!r}, 'a'), flush=True)"

@@ -9,6 +9,7 @@ from accident_lib.analysis.sweeps import Sweep
 from accident_lib.devtools.fake_server import scripted_server
 from accident_lib.errors import RunError
 from accident_lib.pipeline.sweeping import default_of
+from accident_lib.vlm.bill import Bill
 
 
 def test_one_command_gives_a_table_a_curve_and_each_clips_scores(drawn, tmp_path):
@@ -43,6 +44,7 @@ def test_prompts_are_swept_from_python(drawn, tmp_path):
         ("motion", "reach", {"reach": 25}, 25),
         ("motion", "motion.powers.spin", {}, 1),
         ("motion", "layout_odds.city_street.single", {}, None),
+        ("winner", "second.skip", {"skip": ["bbox_snap"]}, []),
         ("winner", "second.alpha", {"second": {"alpha": 0.5}}, 0.5),
     ],
 )
@@ -59,3 +61,14 @@ def test_a_fault_shows_before_anything_runs(drawn, tmp_path):
         with pytest.raises(RunError, match=message):
             accident_lib.sweep("motion", data, parameter, values, tmp_path / "out")
     assert not list(tmp_path.glob("out/*/run.json"))
+
+
+@pytest.mark.parametrize("budget, message", [({}, "needs a BUDGET"), ({"budget": 5}, "ran out before")])
+def test_all_values_share_one_limit_and_those_that_it_cuts_short_say_so(budget, message, drawn, tmp_path):
+    with scripted_server() as endpoint:
+        # Each value costs about 1.80 dollars.
+        options = SERVED | budget | {"endpoint": endpoint, "chain": ["stage3_point"], "price": "1300 0", "trial": False}
+        accident_lib.sweep("vlm", drawn, "prompt", ["Where?", "Which place?", "Point."], tmp_path, **options)
+    assert Bill(tmp_path / "bill.jsonl").totals["dollars"] <= 5
+    last = (tmp_path / "sweep_prompt.md").read_text().splitlines()
+    assert message in last[-1] and message not in last[-4]

@@ -80,7 +80,7 @@ class Comparison:
     def changes(self, name: str, reference: str) -> pd.DataFrame:
         """For the clips that got better or worse: the change of T, S and C, and its mean. The worst comes first."""
         parts = self.per_clip[name][metrics.COMPONENTS] - self.per_clip[reference][metrics.COMPONENTS]
-        table = parts.assign(Change=parts.mean(axis=1)).sort_values("Change", kind="stable")
+        table = parts.assign(Change=metrics.credit(parts)).sort_values("Change", kind="stable")
         return table[table["Change"].abs() >= LEAST_CHANGE]
 
 

@@ -57,14 +57,15 @@ def diagnosis(run: Run, key: str, label: Mapping[str, Any] | None) -> list[str]:
     lines = [f"Status: {answer.status}"] if answer.problems else []
     if label is None:
         return [*lines, "This clip has no label of one crash, so nothing is known to be wrong."]
-    by_stage = {stage.name: right_parts(stage.answers[key], label) for stage in run.stages}
+    stages = [stage for stage in run.stages if not stage.is_second]
+    by_stage = {stage.name: right_parts(stage.answers[key], label) for stage in stages}
     wrong = [part for part, is_right in right_parts(answer, label).items() if not is_right]
     for part in wrong:
         right_in = [name for name, right in by_stage.items() if right[part]]
         history = f"It was last right in {right_in[-1]}." if right_in else "No stage had it right."
         lines.append(f"{error_in_words(part, answer, label)} {history}")
     if {"time", "point"}.intersection(wrong):
-        lines += [about_candidates(answer, label)] if "candidates" in answer.evidence else []
-        asked = [stage for stage in run.stages if stage.answers[key].trace.get("exchanges")]
+        lines += [about_candidates(answer, label)] if answer.evidence.get("candidates") else []
+        asked = [stage for stage in stages if stage.answers[key].trace.get("exchanges")]
         lines += [about_frames(stage, key, label["accident_time"]) for stage in asked]
     return lines if wrong else [*lines, "The time, the point and the type are right."]

@@ -173,8 +173,10 @@ def scores_of(name: str, against: Run | None, comparison: Comparison, table: Tab
 
 def notes_of(run: Run, own_note: str) -> list[str]:
     fell_back = sum(answer.fell_back for answer in run.answers.values())
+    unasked = sum(any(each.kind == "not_asked" for each in answer.problems) for answer in run.answers.values())
     notes = [
         own_note,
+        f"The budget, credit or time ran out before {unasked} of {len(run.table)} clips." if unasked else "",
         f"Calibrated on {len(run.fitted)} clips, which are left out." if run.fitted else "",
         f"{fell_back} of {len(run.table)} clips fell back." if fell_back else "",
     ]

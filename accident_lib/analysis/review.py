@@ -22,11 +22,12 @@ NOW, LAST = "this run", "its last run"
 
 @dataclass(frozen=True, repr=False)
 class Review:
-    text: str
-    clips: pd.DataFrame | None = None  # each scored clip's T, S, C and errors
+    """Paragraphs of lines, which a notebook shows as plain text."""
+
+    blocks: list[list[str]]
 
     def __repr__(self) -> str:
-        return self.text
+        return "\n\n".join("\n".join(block) for block in self.blocks)
 
 
 def changed_parameters(old: Mapping[str, dict], new: Mapping[str, dict]) -> Iterator[str]:
@@ -52,13 +53,13 @@ def changed_parameters(old: Mapping[str, dict], new: Mapping[str, dict]) -> Iter
                 yield f"{stage}, {name}: {was!r} → {value!r}"
 
 
-def labels_for(run: Run, summaries: list[dict[str, Any]]) -> pd.DataFrame:
+def scorable_labels(run: Run, summaries: list[dict[str, Any]]) -> pd.DataFrame:
     """Raises a RunError that says why there is nothing to score."""
     if run.smoke_test:
-        raise RunError("this is a smoke test. Name a real model in 00_data.")
+        raise RunError("this is a smoke test. It needs a real model.")
     labels = find_labels([run])
     if labels is None:
-        raise RunError("the clips have no labels. If you have some, set `labels` in 00_data.")
+        raise RunError("the clips have no labels. In Jupyter, `labels` in 00_data names a file of them.")
     keys = held_out(labels.index, summaries)
     if keys.empty:
         raise RunError("no labelled clip is both in this run and outside its calibration.")
@@ -103,21 +104,26 @@ def changed_answers(now: pd.DataFrame, last: pd.DataFrame) -> str:
 def review(stage: Stage) -> Review:
     """Compare a stage that has run with its own last run, or with the stage before it if this is its first."""
     run = Run(stage.out.name, stage.out / PREDICTIONS)
-    last = history.last_run(stage.out)
+    *past, present = history.past_runs(stage.out)
+    last = past[0] if past else None
     earlier = "the fallback answers" if stage.source.parent == stage.clips_file.parent else stage.source.parent.name
     tables = {earlier: to_table(stage.before), NOW: to_table(stage.after)}
     blocks = [[f"{len(stage.after):,} clips, through {' → '.join(run.summary['parameters'])}"]]
+    if unanswered := len(present["to_retry"]):
+        blocks[0].append(f"{unanswered:,} of them were not asked or met an error, and keep an earlier answer.")
+    if last and present["is_repeat"]:
+        blocks[0].append("The answers are the same as a moment ago, so its last run is still the one before that.")
     if last:
         tables[LAST] = to_table({path: Answer(*values) for path, values in last["answers"].items()})
         changed = [f"  {line}" for line in changed_parameters(last["parameters"], run.summary["parameters"])]
-        title = "Changed since its last run:" if changed else "No parameter has changed, but the code or an input has."
+        title = "Changed since its last run:" if changed else "No parameter has changed, but the answers have."
         blocks.append([title, *changed, changed_answers(tables[NOW], tables[LAST])])
     else:
         blocks.append(["This is its first run. Change something and run it again, to see the effect here."])
     try:
-        labels = labels_for(run, [run.summary, last or {}])
+        labels = scorable_labels(run, [run.summary, last or {}])
     except RunError as error:  # faulty labels cost the score, not the run
-        return Review("\n\n".join("\n".join(block) for block in [*blocks, [f"Not scored: {error}"]]))
+        return Review([*blocks, [f"Not scored: {error}"]])
 
     rows = {metrics.CONSTANT_GUESS: metrics.best_constant(labels, "benchmark")} if len(labels) > 1 else {}
     rows |= {name: tables[name] for name in (earlier, NOW)}
@@ -126,4 +132,4 @@ def review(stage: Stage) -> Review:
     blocks.append(paired_effect(tables, LAST if last and not last["smoke_test"] else earlier, labels))
     if len(labels) < FEW_CLIPS:
         blocks.append([f"With fewer than {FEW_CLIPS} clips, the 95% intervals understate the noise."])
-    return Review("\n\n".join("\n".join(block) for block in blocks), metrics.clip_table(tables[NOW], labels))
+    return Review(blocks)

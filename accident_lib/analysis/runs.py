@@ -16,9 +16,9 @@ from accident_lib import settings
 from accident_lib.clips import Clip
 from accident_lib.dataset import METADATA_COLUMNS, Dataset, dataset_of
 from accident_lib.errors import RunError, list_some
-from accident_lib.files import CLIPS, PARAMETERS, PREDICTIONS, RUN, SUBMISSION, read_record
-from accident_lib.pipeline.scratch import is_scratch, scratch_stages, written_at
-from accident_lib.predictions import Answer, inputs_of, own_parameters, read_predictions, read_summary, table_in
+from accident_lib.files import CLIPS, PARAMETERS, PREDICTIONS, RUN, SUBMISSION, file_digest, read_record
+from accident_lib.pipeline.scratch import notebook_of, run_by_hand, written_at
+from accident_lib.predictions import Answer, own_parameters, read_predictions, read_summary, table_in, tables_behind
 from accident_lib.runtime import format_1
 from accident_lib.stage import read_clips
 from accident_lib.tables import join_key, read_all_labels, read_answers, read_metadata, scorable
@@ -49,6 +49,13 @@ class Run:
         listed = self.summary and (self.file.parent / self.summary["clips_file"]).exists()
         return {join_key(clip.path): clip for clip in read_clips(self.file)} if listed else {}
 
+    def require_own_clips(self) -> None:
+        """Notebooks that are run by hand share one list of clips, which 00_data may have replaced since."""
+        if "clips_digest" in self.summary:
+            listing = self.file.parent / self.summary["clips_file"]
+            if listing.exists() and file_digest(listing) != self.summary["clips_digest"]:
+                raise RunError(f"{self.name} was run on other clips than 00_data now lists. Run its notebook again.")
+
     @cached_property
     def videos(self) -> dict[str, Clip]:
         """The clips whose files were readable and are still there."""
@@ -78,7 +85,7 @@ class Run:
     def stage(self) -> str:
         """The stage that wrote this table, such as "motion". Empty if it is not a step of a chain."""
         folder = self.file.parent
-        return folder.name[3:] if is_scratch(folder) else self.plan["stages"].get(folder.name, "")
+        return folder.name[3:] if notebook_of(folder) else self.plan["stages"].get(folder.name, "")
 
     @property
     def is_second(self) -> bool:
@@ -98,7 +105,7 @@ class Run:
     def _steps_by_hand(self) -> dict[str, "Run"]:
         """Of notebooks that ran in Jupyter. An input that has been written again since no longer belongs."""
         steps: dict[str, Run] = {}
-        for file in inputs_of(self.file):
+        for file in tables_behind(self.file):
             if 0 < written_at(file) <= written_at(self.file):
                 steps |= Run(file.parent.name, file).steps
         return steps | {self.file.parent.name: self} if self.summary else {}
@@ -172,7 +179,10 @@ def load_runs(places: Iterable[str | Path] | str, names: Sequence[str] = ()) -> 
         raise RunError(f"No predictions at {list_some(missing)}. Name a finished run, one of its stages or a CSV file.")
     if names and not len(names) == len(set(names)) == len(files):
         raise RunError(f"There are {len(files)} different runs, so give as many different names, not: {list(names)}")
-    return list(map(Run, names, files, names) if names else map(Run, short_names(files), files))
+    runs = list(map(Run, names, files, names) if names else map(Run, short_names(files), files))
+    for run in runs:
+        run.require_own_clips()
+    return runs
 
 
 def short_names(files: Sequence[Path]) -> list[str]:
@@ -195,10 +205,10 @@ def finished_runs(top: str | Path = "outputs") -> list[Path]:
 
 def latest_work() -> Path:
     """The table that was written last, by Make or by a stage's notebook."""
-    tables = [*(folder / SUBMISSION for folder in finished_runs()), *scratch_stages()]
+    tables = {folder / SUBMISSION: written_at(folder / SUBMISSION) for folder in finished_runs()} | run_by_hand()
     if not tables:
         raise RunError("Nothing has been run yet. Run `make demo` or a stage's notebook, or name a run or a CSV file.")
-    return max(tables, key=written_at)
+    return max(tables, key=tables.__getitem__)
 
 
 def on_same_clips(runs: Sequence[Run], like: Run) -> list[Run]:

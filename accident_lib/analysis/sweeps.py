@@ -14,6 +14,7 @@ from accident_lib.analysis.export import FigureFolder
 from accident_lib.analysis.paper_tables import ONLY_SMOKE_TEST, Row, Table, changes_note, filled_in, write_table
 from accident_lib.analysis.plots import show_sweep
 from accident_lib.analysis.runs import Run
+from accident_lib.analysis.table_formats import NOTE
 from accident_lib.files import to_json
 from accident_lib.pipeline.jobs import Job
 from accident_lib.pipeline.overrides import nested
@@ -53,7 +54,7 @@ class Sweep:
         return [(default, Job.of(self.preset)), *((value, self.job(value)) for value in others.values())]
 
 
-def labels_for(values: Sequence[Any]) -> list[str]:
+def row_names(values: Sequence[Any]) -> list[str]:
     """Texts that begin alike are numbered."""
     texts = list(map(in_brief, values))
     return texts if len(set(texts)) == len(texts) else [f"{number}: {text}" for number, text in enumerate(texts)]
@@ -71,7 +72,7 @@ class SweepResult:
         jobs = self.sweep.jobs(self.default)
         is_numeric = all(is_number(value) for value, _ in jobs)
         jobs = sorted(jobs, key=lambda pair: pair[0]) if is_numeric else jobs
-        texts = labels_for([value for value, _ in jobs])
+        texts = row_names([value for value, _ in jobs])
         rows = [self._row(text, job) for text, (_, job) in zip(texts, jobs)]
         caption = f"{self.sweep.parameter}, varied in the preset {self.sweep.preset}."
         table = Table(caption, rows, reference="default", parts=True)
@@ -85,7 +86,8 @@ class SweepResult:
             places = [jobs[row][0] if is_numeric else texts[row] for row in scored]
             changes = [each if isinstance(each, Estimate) else None for each in cells[table.change_column][scored]]
             draw = partial(show_sweep, self.sweep.parameter, places, list(cells["Measured"][scored]), changes)
-            folder.figure(name, draw, caption)
+            notes = [f"{text}: {note}" for text, note in zip(texts, cells.get(NOTE, [])) if isinstance(note, str)]
+            folder.figure(name, draw, " ".join([caption, *notes]))
         return cells
 
     def _row(self, text: str, job: Job) -> Row:

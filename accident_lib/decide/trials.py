@@ -8,6 +8,7 @@ import pandas as pd
 from accident_lib.metrics import score
 from accident_lib.parameters import plain
 from accident_lib.pipeline.notebooks import notebooks, run_cells
+from accident_lib.pipeline.presets import UNNAMED
 from accident_lib.predictions import Answer, check_submission, to_table, write_predictions
 from accident_lib.tables import ANSWER_COLUMNS, read_answers
 
@@ -21,7 +22,7 @@ class Trials:
         self.folder = folder
         self.files = 0
         self.variables: dict[str, Any] = {}  # the notebook's, after the last trial
-        listing = {"data": self.file(metadata), "read_videos": False, "out": str(folder / "00_data")}
+        listing = UNNAMED | {"data": self.file(metadata), "read_videos": False, "out": str(folder / "00_data")}
         run_cells(notebooks()["data"], listing, ["show"])
 
     def file(self, table: Table) -> str:

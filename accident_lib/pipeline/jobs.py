@@ -6,6 +6,7 @@ from pathlib import Path
 
 from accident_lib import settings
 from accident_lib.errors import RunError
+from accident_lib.files import BILL
 from accident_lib.pipeline.chain import accounted, run_chain
 from accident_lib.pipeline.executor import Executor
 from accident_lib.pipeline.overrides import Overrides
@@ -13,6 +14,7 @@ from accident_lib.pipeline.presets import plan
 from accident_lib.pipeline.summary import summarise
 from accident_lib.pipeline.vllm_server import Servers
 from accident_lib.tables import read_all_labels
+from accident_lib.vlm.bill import Bill
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ def by_model(jobs: Sequence[Job], layers: Mapping[str, list[Overrides]]) -> list
     return [groups[models] for models in sorted(groups, key=len)]
 
 
+def billed(out: Path) -> float:
+    return Bill(out / BILL).totals["dollars"]
+
+
 def run_jobs(
     jobs: Sequence[Job], layers: Mapping[str, list[Overrides]], out: Path, executor: Executor, labels: str, metric: str
 ) -> dict[str, str]:
@@ -44,11 +50,13 @@ def run_jobs(
     causes: dict[str, str] = {}
     truth = read_all_labels(settings.resolve(labels)) if labels else None
     ordered = [job for group in by_model(jobs, layers) for job in group]  # which also checks every value
+    billed_before = billed(out)
     with Servers(out) as servers, accounted(out):
         for number, job in enumerate(ordered, 1):
             print(f"== {job.name} ({number} of {len(jobs)}) ==", flush=True)
             try:
-                steps = run_chain(job.preset, layers[job.name], out / job.name, executor, servers)
+                with settings.overridden({"ACCIDENT_SPENT": str(billed(out) - billed_before)}):
+                    steps = run_chain(job.preset, layers[job.name], out / job.name, executor, servers)
                 summarise(steps, out / job.name, truth, metric)
             except RunError as error:
                 causes[job.name] = str(error).splitlines()[0].rstrip(".:") + "."

@@ -8,7 +8,7 @@ import json
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from accident_lib import settings
 from accident_lib.errors import RunError
-from accident_lib.runtime.sources import PACKAGE
+from accident_lib.runtime.sources import PACKAGE, imports_in
 
 UPGRADE_HINT = "If this notebook is from an earlier release, `accident init .` upgrades the workspace."
 
@@ -77,6 +77,19 @@ def compiled(code: str, notebook: Path) -> CodeType:
     return compile(as_python(code), notebook, "exec")
 
 
+@lru_cache(maxsize=512)
+def imports_of_cell(code: str) -> frozenset[str]:
+    return imports_in(as_python(code))
+
+
+def imported_by(notebook: Path) -> set[str]:
+    names: set[str] = set()
+    for cell in code_cells(notebook):
+        with suppress(SyntaxError):  # the notebook reports it, in its cell
+            names |= imports_of_cell(cell.code)
+    return names
+
+
 def run_tagged(notebook: Path, tag: str, variables: dict[str, Any]) -> None:
     for cell in code_cells(notebook):
         if tag in cell.tags:
@@ -110,7 +123,9 @@ def run_cells(notebook: Path, parameters: Mapping[str, Any], skipped: Collection
             if cell.tags.isdisjoint(skipped):
                 code = compiled(cell.code, notebook)
                 if "get_ipython" in code.co_names and "get_ipython" not in variables:
-                    raise RunError(f"{notebook.name} has a % or ! line. Tag its cell `show`, or use accident_lib.run.")
+                    raise RunError(
+                        f"{notebook.name} has a % or ! line. Tag its cell `show`, or run it in Jupyter or Make."
+                    )
                 exec(code, variables)
             if "parameters" in cell.tags:
                 variables |= deepcopy(dict(parameters))

@@ -2,8 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ from accident_lib import settings
 from accident_lib.dataset import dataset_of
 from accident_lib.files import file_digest, stamp, to_json, write_text
 from accident_lib.pipeline.executor import EXECUTED
-from accident_lib.pipeline.notebooks import as_python, code_cells
+from accident_lib.pipeline.notebooks import code_cells, imported_by
 from accident_lib.pipeline.presets import SET_BY_CHAIN, Step
 from accident_lib.predictions import read_summary, summary_file, trace_file
 from accident_lib.runtime import sources
@@ -32,17 +30,9 @@ def named_files(step: Step) -> list[Path]:
     return list(filter(os.path.exists, map(settings.resolve, texts_in(values))))
 
 
-@lru_cache(maxsize=512)
-def imports_of_cell(code: str) -> frozenset[str]:
-    return sources.imports_in(as_python(code))
-
-
 def code_of(step: Step) -> sources.Dependencies:
     """What a step's notebook imports, and its model's back end."""
-    names: set[str] = set()
-    for cell in code_cells(step.notebook):
-        with suppress(SyntaxError):  # the notebook reports it, in its cell
-            names |= imports_of_cell(cell.code)
+    names = imported_by(step.notebook)
     if step.asks_a_model:
         from accident_lib.vlm.backends import backend_module  # only here, as it loads OpenCV
 

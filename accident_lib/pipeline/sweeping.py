@@ -13,23 +13,23 @@ from accident_lib.errors import RunError
 from accident_lib.pipeline.executor import Executor
 from accident_lib.pipeline.jobs import run_jobs
 from accident_lib.pipeline.overrides import Overrides, nested
-from accident_lib.pipeline.presets import JUPYTER_ONLY, latest, lineage, plan
+from accident_lib.pipeline.presets import JUPYTER_ONLY, latest, lineage, plan, second_layers
 from accident_lib.tables import scorable
 
 
 def default_of(sweep: Sweep, layers: list[Overrides]) -> Any:
     """The value that the parameter has if it is not swept. None for an entry that a mapping lacks."""
-    first, *rest = sweep.parameter.split(".")
-    if first in ("chain", "skip"):
-        return latest([*lineage(sweep.preset).values(), *layers], first)
+    is_second = sweep.parameter.startswith("second.")
+    keys = sweep.parameter.removeprefix("second.").split(".")
+    if keys[0] in ("chain", "skip"):
+        every = [*lineage(sweep.preset).values(), *layers]
+        return latest(second_layers(every) if is_second else every, keys[0])
     plan(sweep.preset, [*layers, nested(sweep.parameter, sweep.values[0])], Path())  # refuses an unknown name
     steps = plan(sweep.preset, layers, Path())
-    is_second = first == "second"
-    keys = rest if is_second else [first, *rest]
     for step in steps:
         own = {name: value for name, value in step.parameters.items() if step.after or name not in JUPYTER_ONLY}
         own |= {step.stage: own.copy(), "serve": step.serve}
-        if step.is_second == is_second and keys and keys[0] in own:
+        if step.is_second == is_second and keys[0] in own:
             value: Any = own
             for key in keys:
                 value = (value or {}).get(key)

@@ -57,14 +57,15 @@ class Estimate:
         return Estimate(*(own + added for own, added in zip(astuple(self), astuple(other))))
 
     def require_affordable(self) -> None:
-        """For a run without a BUDGET."""
-        if self.unpriced_dollars and self.dollars + self.unpriced_dollars > MOST_WITHOUT_BUDGET:
+        """For a run without a BUDGET. What a sweep's or an ablation's earlier runs have spent counts too."""
+        dollars = self.dollars + float(settings.variable("ACCIDENT_SPENT", "0")) * bool(self.requests)
+        if self.unpriced_dollars and dollars + self.unpriced_dollars > MOST_WITHOUT_BUDGET:
             raise RunError(
                 f"This run would send {self.prompt_tokens:,} tokens to a model whose price we do not know. "
                 'Give PRICE="IN OUT", in dollars a million tokens.'
             )
-        if self.dollars > MOST_WITHOUT_BUDGET:
+        if dollars > MOST_WITHOUT_BUDGET:
             raise RunError(
-                f"This run would cost about {in_dollars(self.dollars)}, and above {in_dollars(MOST_WITHOUT_BUDGET)} it "
+                f"This run would cost about {in_dollars(dollars)}, and above {in_dollars(MOST_WITHOUT_BUDGET)} it "
                 "needs a BUDGET: the most that it may spend, in dollars. `make estimate` has the details."
             )
