@@ -244,9 +244,9 @@ def test_a_child_that_grows_is_kept():
 
 def test_a_killed_run_on_one_long_recording_keeps_its_finished_stretches(workspace, tmp_path, monkeypatch):
     log = tmp_path / "tracked.txt"
-    noted = (
-        f"    replays = []; print(getattr(clip, 'first_index', 'example'), file=open({str(log)!r}, 'a'), flush=True)"
-    )
+    monkeypatch.setenv("LOG", str(log))  # a file that the code named would be a part of its cache key
+    opened = "open(__import__('os').environ['LOG'], 'a')"
+    noted = f"    replays = []; print(getattr(clip, 'first_index', 'example'), file={opened}, flush=True)"
     save(workspace / "notebooks/11_motion.ipynb", "    replays = []", noted)
     variables = {"DATA": clock(tmp_path / "long.mp4", 720, 2, (96, 54)), "WORKERS": 1}
     run = subprocess.Popen(make_command("submission", **variables), cwd=workspace, start_new_session=True)
