@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from footage import SERVED, run_cells, run_stages
+from footage import SERVED, holds, run_cells, run_stages
 
 from accident_lib import TYPES, vlm
 from accident_lib.devtools.fake_server import asked_for, default_reply, scripted_server, trial_reply
@@ -14,7 +14,6 @@ from accident_lib.metrics import score
 from accident_lib.predictions import read_summary, to_table
 from accident_lib.tables import BOX_COLUMNS, join_key, read_answers
 from accident_lib.vlm import belief
-from accident_lib.vlm.focus import holds
 
 
 def at_random(fields, dice):

@@ -20,7 +20,8 @@ from accident_lib.tables import read_answers
 from accident_lib.video import resize, scan
 
 CRASH = Scene("t-bone", seed=4, impact=2.4, duration=5.0)
-QUIET = Scene(None, seed=2, highway=True, bend=0.006, distance=50, duration=5.0)
+QUIET = Scene(None, seed=3, highway=True, bend=0.006, distance=50, duration=5.0)
+BEND = replace(QUIET, seed=2)  # two cars pass where the road turns back on itself in the picture, as a crash would
 SCENES = {
     "plain": CRASH,
     "4_fps": replace(CRASH, fps=4),
@@ -50,6 +51,7 @@ def answers(tmp_path_factory):
     for name, change in NUISANCES.items():
         save(name, change(crash))
         save(f"quiet_{name}", change(quiet))
+    save("bend", augment.shaken(BEND.images()))
     save("quiet", quiet)
     save("quiet_cut", chain(quiet[:40], augment.mirrored(quiet[40:])))
     save("repeated", augment.resampled(plain, 50), 50)
@@ -94,7 +96,8 @@ def test_the_answer_follows_the_footage(answers):
 
 def test_shake_cuts_exposure_rain_and_clocks_are_not_crashes(answers):
     quiet = [answer.evidence["confidence"] for name, answer in answers.items() if name.startswith("quiet")]
-    assert len(quiet) == 6 and max(quiet) < min(answers["quiet"].evidence["confidence"] + 0.15, 0.65)
+    assert len(quiet) == 6 and max(quiet) < answers["quiet"].evidence["confidence"] + 0.15 < 0.2
+    assert answers["bend"].evidence["confidence"] < 0.65
     assert min(answers[name].evidence["confidence"] for name in ("plain", *NUISANCES)) > 0.8
 
 
