@@ -37,13 +37,20 @@ def passing_block(fps, speed=100, shade=1):
         yield image
 
 
+def noisy(images):
+    random = np.random.default_rng(0)
+    for image in images:
+        noise = 8 * random.standard_normal(image.shape[:2], np.float32)
+        yield (image + noise[..., None]).round().clip(0, 255).astype(np.uint8)
+
+
 def tracked(file, images, fps):
     augment.save_copy(file, images, fps)
     video = scan(str(file))
     return next(chunks(track_points(pictures(video), 300), working_size(video)))
 
 
-@pytest.mark.parametrize("change", [iter, augment.shaken, augment.flickering, augment.clocked, augment.noisy])
+@pytest.mark.parametrize("change", [iter, augment.shaken, augment.flickering, augment.clocked, noisy])
 @pytest.mark.parametrize("fps", [5, 25])
 def test_points_follow_what_moves_and_nothing_else(tmp_path, fps, change):
     tracks = tracked(tmp_path / "clip.mp4", change(passing_block(fps)), fps)
