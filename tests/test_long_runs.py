@@ -96,7 +96,7 @@ def test_two_runs_share_a_cache(tmp_path):
 def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
     file = tmp_path / "submission.csv"
     write_text(file, "old")
-    (tmp_path / f".submission.csv.{os.getpid()}.partial").symlink_to("/dev/full")
+    (tmp_path / f".submission.csv.{os.getpid()}-{threading.get_native_id()}.partial").symlink_to("/dev/full")
     with pytest.raises(OSError, match="No space"):
         write_text(file, "new")
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("submission.csv", "old")]
